@@ -10,7 +10,7 @@ from asyncgnn.errors import InputError, blame
 from asyncgnn.experiments import bundled
 from asyncgnn.experiments.document import Document, Source
 from asyncgnn.experiments.experiment import Spec, build_graph, take_keys
-from asyncgnn.experiments.outputs import claim
+from asyncgnn.experiments.outputs import claim_checkpoint
 from asyncgnn.experiments.sbm_set import draw
 from asyncgnn.experiments.schema.scenario import TrainingConfig
 from asyncgnn.graphs.graph import Graph
@@ -61,7 +61,7 @@ def train(
     document = Document(TrainingConfig, config, bundled.PRETRAINED)
     objects = take_keys(document, keys)
     settings = document.validate()
-    state_file = _claim(out, overwrite, resume)
+    state_file = claim_checkpoint(out, overwrite, resume)
     with document.located(), blame("graph"):
         if (graph := build_graph(settings.graph, objects.get("graph"))) is None:
             raise InputError("graph is missing. Training needs one with targets.")
@@ -89,23 +89,6 @@ def train(
     judge = model.judge(held_out) if held_out else None
     with torch.no_grad():
         return Trained(model, fitted, judge.score(model.embed(held_out).h) if judge and held_out else None)
-
-
-def _claim(out: PathLike | None, overwrite: bool, resume: bool) -> Path | None:
-    """Check that the checkpoint may be written, and name the file that holds the state of training."""
-    if out is None:
-        if resume:
-            raise InputError("resume needs `out`, since the state of training is kept beside the checkpoint.")
-        return None
-    if (path := Path(out)).is_dir():
-        raise InputError(f"{out} is a folder. Name the checkpoint file, such as model.safetensors.")
-    state_file = path.with_name(f"{path.name}.resume")
-    if state_file.exists() and not (resume or overwrite):
-        raise InputError(
-            f"{state_file} holds unfinished training. Add --resume to go on, or --overwrite to begin anew."
-        )
-    claim(path.parent, [path.name], overwrite or state_file.exists())
-    return state_file
 
 
 def load_model(source: PathLike) -> "Model":

@@ -13,7 +13,7 @@ from asyncgnn.errors import InputError
 from asyncgnn.experiments import yaml_files
 from asyncgnn.graphs.convert import as_graph, save_arrays
 from asyncgnn.settings import Settings
-from asyncgnn.storage import atomically, check_writable, write_text
+from asyncgnn.storage import PathLike, atomically, check_writable, write_text
 
 if TYPE_CHECKING:
     from asyncgnn.experiments.experiment import Experiment
@@ -49,6 +49,23 @@ def claim_results(folder: Path, experiment: "Experiment", overwrite: bool) -> No
                 f"the results would replace {folder / name}, which this scenario reads. Choose another folder."
             )
     claim(folder, names, overwrite)
+
+
+def claim_checkpoint(out: PathLike | None, overwrite: bool, resume: bool) -> Path | None:
+    """Check that the checkpoint may be written, and name the file that holds the state of training."""
+    if out is None:
+        if resume:
+            raise InputError("resume needs `out`, since the state of training is kept beside the checkpoint.")
+        return None
+    if (path := Path(out)).is_dir():
+        raise InputError(f"{out} is a folder. Name the checkpoint file, such as model.safetensors.")
+    state_file = path.with_name(f"{path.name}.resume")
+    if state_file.exists() and not (resume or overwrite):
+        raise InputError(
+            f"{state_file} holds unfinished training. Add --resume to go on, or --overwrite to begin anew."
+        )
+    claim(path.parent, [path.name], overwrite or state_file.exists())
+    return state_file
 
 
 def _paths(value: Any) -> Iterator[Path]:

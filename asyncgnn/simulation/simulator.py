@@ -1,8 +1,6 @@
 """A rule, a timing and a goal, run together."""
 
 import gc
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -14,6 +12,7 @@ from torch import Tensor
 
 from asyncgnn.errors import CodeError, InputError
 from asyncgnn.graphs.graph import Graph
+from asyncgnn.interrupts import noting_interrupts
 from asyncgnn.rules.rule import Rule
 from asyncgnn.settings import NEVER
 from asyncgnn.simulation.abreast import Abreast
@@ -234,23 +233,3 @@ def threads_for(graph: Graph) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
-
-
-@contextmanager
-def noting_interrupts() -> Iterator[list[int]]:
-    """Note a first Ctrl-C in a list, so that no tick is left half done. A second one raises as usual."""
-    interrupts: list[int] = []
-    if threading.current_thread() is not threading.main_thread():
-        yield interrupts
-        return
-
-    def note(number: int, frame: object) -> None:
-        if interrupts:
-            raise KeyboardInterrupt
-        interrupts.append(number)
-
-    before = signal.signal(signal.SIGINT, note)
-    try:
-        yield interrupts
-    finally:
-        signal.signal(signal.SIGINT, before)

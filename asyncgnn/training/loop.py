@@ -12,9 +12,10 @@ import torch
 
 from asyncgnn.errors import InputError, SolverError
 from asyncgnn.graphs.graph import Graph
+from asyncgnn.interrupts import noting_interrupts
 from asyncgnn.models.model import Model
 from asyncgnn.models.readout import Objective
-from asyncgnn.simulation.simulator import noting_interrupts, threads_for
+from asyncgnn.simulation.simulator import threads_for
 from asyncgnn.training.datasets import mini_batches
 from asyncgnn.training.polish import polish
 from asyncgnn.training.recipe import Recipe
