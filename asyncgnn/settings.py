@@ -18,6 +18,7 @@ from pydantic import (
 MAX_TICKS = 10**12
 NEVER = 4 * MAX_TICKS  # later than anything that a run can reach
 MAX_NODES = 10**8
+DEFAULT_B, MAX_B = 20, 10**9
 
 
 class Settings(BaseModel):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import asyncgnn
 from asyncgnn import testing
 from asyncgnn.rules.linear import Quadratic, System
+from asyncgnn.simulation.timings.timing import Guarantees
 from asyncgnn.testing.limits import Limits
 from asyncgnn.testing.search import Search, linearise
 from asyncgnn.theory import growth, proofs
@@ -25,7 +26,7 @@ ROTATION = System(0.9 * np.array([[1, -1], [1, 1]]) / 2**0.5, [1, 0])
 def factor(model, delay, **keys):
     case = testing.subject(model, B=delay + 1, **keys).case
     pattern = Pattern.within(case.rule.graph, delay + 1, 1, age=delay)
-    return math.exp(growth.growth(linearise(case.rule, case.solution), pattern).rate)
+    return math.exp(growth.growth(linearise(case.rule, case.solution, case.error), pattern).rate)
 
 
 @pytest.mark.parametrize("dense", [growth.DENSE, 0], ids=["dense", "iterative"])
@@ -44,7 +45,7 @@ def test_the_delayed_scalar_recursion_turns_unstable_at_its_known_limit(D):
     def radius(a):
         case = testing.subject(System([[1, -a], [1, 0]]), B=D).case
         pattern = Pattern.within(case.rule.graph, D, 1, age=[D - 1, 0])
-        return growth.growth(linearise(case.rule, case.solution), pattern).rate
+        return growth.growth(linearise(case.rule, case.solution, case.error), pattern).rate
 
     limit = 2 * math.sin(math.pi / (4 * D + 2))
     assert radius(0.999 * limit) < 0 < radius(1.001 * limit)
@@ -55,7 +56,10 @@ def test_the_linear_runs_follow_the_real_engine_near_the_solution(B, protocol, d
     graph = data.draw(testing.graphs(max_nodes=4, connected=True))
     model = data.draw(testing.models(graph, kinds=["egnn"]))
     case = testing.subject(model, graph, B=B, gradient=protocol).case
-    pattern, linear = data.draw(testing.strategies.patterns(case.rule.graph, B, 4)), linearise(case.rule, case.solution)
+    pattern, linear = (
+        data.draw(testing.strategies.patterns(case.rule.graph, B, 4)),
+        linearise(case.rule, case.solution, case.error),
+    )
     nudge = 1e-6 * torch.from_numpy(data.draw(testing.values(*case.start.shape)))
     sent = case.rule.announce(case.solution + nudge) - case.rule.announce(case.solution)
     errors = growth.Errors(linear, [pattern])
@@ -110,8 +114,8 @@ def test_the_search_never_contradicts_a_proof_on_200_quadratics():
         )
         tested = testing.subject(quadratic, B=B, step=step)
         sizes = np.full(quadratic.graph.n, step)
-        proof = proofs.prove_descent(tested.problem.curvature, sizes, B, None) or proofs.prove(
-            tested.case.rule, B, tested.case.start
+        proof = proofs.prove_descent(tested.problem.curvature, sizes, Guarantees.within(B), None) or proofs.prove(
+            tested.case.rule, Guarantees.within(B), tested.case.start
         )
         outcomes.append((bool(proof), Search(tested.case, effort=0.4).run() is not None))
         assert outcomes[-1] != (True, True)

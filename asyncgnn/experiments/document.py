@@ -20,6 +20,8 @@ Source = PathLike | Mapping[str, Any] | Settings | None
 
 
 class Document(Generic[S]):
+    _last_located: InputError | None = None
+
     def __init__(self, schema: type[S], source: Source, bundle: Path) -> None:
         """`source` is a file, the name of one in `bundle`, or the keys themselves."""
         self.schema, self.name, self.folder = schema, "", Path.cwd()
@@ -67,14 +69,15 @@ class Document(Generic[S]):
         try:
             yield
         except InputError as error:
-            if self._tree is None:
+            if self._tree is None or error is self._last_located:  # blocks may be nested
                 raise
             changed = [key for key in self._changed if key == error.key[: len(key)]]
             if changed:
                 place = f"{self.name}, with {'.'.join(map(str, changed[-1]))} set"
             else:
                 place = f"{self.name}:{yaml_files.line_of(self._tree, error.key)}"
-            raise type(error)(f"{place}: {error}", error.key) from error.__cause__
+            self._last_located = type(error)(f"{place}: {error}", error.key)
+            raise self._last_located from error.__cause__
 
 
 def assignments(texts: Iterable[str]) -> dict[str, Any]:

@@ -28,9 +28,11 @@ from asyncgnn.theory.steps import Protocol, StepName
 
 if TYPE_CHECKING:
     import networkx as nx
+    from torch import Tensor
 
     from asyncgnn.experiments.problem import Problem
     from asyncgnn.models.model import Model
+    from asyncgnn.simulation.monitor import Goal
     from asyncgnn.simulation.simulator import Setup
 
 Spec = str | Mapping[str, Any] | Settings
@@ -137,16 +139,23 @@ class Experiment:
         with self.document.located():
             return problem.filled(self.given)
 
+    def later_problems(self) -> Iterator["Problem"]:
+        """The model bound again to the features after each change of the inputs."""
+        problem = self.problem
+        graphs = self._readings.graphs(problem.graph) if self._readings else ()
+        return (problem.of(problem.model, graph) for graph in graphs)
+
     def setup(self) -> "Setup":
-        """The problem's, with the changes of its inputs. At each, the model is bound again to the new features."""
+        """Build the run's set-up, including later changes of the inputs."""
         from asyncgnn.simulation.simulator import Changes
 
-        problem, scenario = self.problem, self.scenario
-        setup, readings = problem.setup(scenario), self._readings
-        if readings is None:
+        scenario = self.scenario
+        setup = self.problem.met_in(scenario).setup(scenario)
+        if self._readings is None:
             return setup
 
-        def later() -> Iterator["Setup"]:
-            return (problem.of(problem.model, graph).setup(scenario) for graph in readings.graphs(problem.graph))
+        def later() -> "Callable[[Tensor, Goal], Setup]":
+            problems = self.later_problems()
+            return lambda present, before: next(problems).met_in(scenario, present).setup(scenario, before)
 
-        return replace(setup, changes=Changes(readings.changes(), later))
+        return replace(setup, changes=Changes(self._readings.changes(), later))

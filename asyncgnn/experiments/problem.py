@@ -14,12 +14,13 @@ from asyncgnn.graphs.graph import Floats, Graph
 from asyncgnn.models.architectures import Architecture, Signature
 from asyncgnn.models.checkpoints import create, load_checkpoint
 from asyncgnn.rules.algorithm import Algorithm
+from asyncgnn.rules.error import Precision
 from asyncgnn.rules.linear import Quadratic, System
-from asyncgnn.rules.rule import Rule
 from asyncgnn.simulation.monitor import Goal
 from asyncgnn.simulation.result import Step
 from asyncgnn.simulation.simulator import Setup
-from asyncgnn.theory import problem, steps
+from asyncgnn.simulation.timings.lock_step import Synchronous
+from asyncgnn.theory import problem, proofs, steps
 
 
 class Problem(problem.Problem):
@@ -44,9 +45,15 @@ class Problem(problem.Problem):
         gradient, step = self.choices(scenario.gradient, scenario.step)
         if scenario.inputs and (reason := self._ignores_inputs()):
             raise InputError(f"inputs has no effect, as {reason}.", ("inputs",))
-        return scenario.model_copy(
-            update={"gradient": gradient, "step": step, "timing": scenario.timing.filled(scenario.B)}
+        has_bound = "B" in scenario.model_fields_set
+        timing, B = (
+            (scenario.timing, scenario.B) if has_bound else scenario.timing.fitted(self.links(gradient), self.graph)
         )
+        return scenario.model_copy(update={"B": B, "gradient": gradient, "step": step, "timing": timing.filled(B)})
+
+    def met_in(self, scenario: Scenario, present: Tensor | None = None) -> "Problem":
+        """The problem as this scenario's run meets it: at its start, or in the `present` state after new inputs."""
+        return self.started_from(self.start(scenario.start), present=present, resets=scenario.timing.resets_nodes())
 
     def _ignores_inputs(self) -> str | None:
         if isinstance(self.subject, Quadratic) or not getattr(self.subject, "reads_features", True):
@@ -57,17 +64,33 @@ class Problem(problem.Problem):
             return f"{self.model.name} does not ask for x"
         return None
 
-    def setup(self, scenario: Scenario) -> Setup:
-        """`scenario` must be filled."""
-        rule, solution, step, compute = self.subject, self.solution, None, scenario.compute
-        if not isinstance(rule, Rule):
-            kind, sizes = self.step_sizes(scenario)
-            rule, step = self.descent(scenario.gradient, sizes), self._describe(kind, sizes, scenario.B)
-        failed = isinstance(solution, SolverError)
+    def setup(self, scenario: Scenario, before: Goal | None = None, sizes: Floats | None = None) -> Setup:
+        """The set-up of a filled scenario that this problem was `met_in`.
+
+        `before` is the goal under earlier inputs, and `sizes` replaces the scenario's steps.
+        """
+        solution, step, compute = self.solution, None, scenario.compute
+        if self.descends:
+            kind, own_sizes = self.step_sizes(scenario)
+            sizes = own_sizes if sizes is None else sizes
+            step = self._describe(kind, sizes, scenario.B)
+        rule = self.rule(scenario.gradient, sizes)
+        failed, start, dtype = (
+            isinstance(solution, SolverError),
+            self.start(scenario.start),
+            getattr(torch, compute.dtype),
+        )
+        precision = Precision(scenario.stop.tolerance, torch.finfo(dtype).eps, rule.amplification)
+        in_lock_step = isinstance(scenario.timing, Synchronous) or scenario.B == 1
+        goal = Goal(
+            solution if isinstance(solution, Tensor) else None,
+            self.error_measure(start, precision, before.error if before else None),
+            self.judge,
+            scenario.stop.tolerance,
+            lambda: proofs.contraction_proof(rule, in_lock_step) is not None,
+        )
         return Setup(
-            self.graph, rule, problem.start_of(rule, scenario.start),
-            Goal(solution if isinstance(solution, Tensor) else None, self.judge, scenario.stop.tolerance),
-            scenario.B, step, getattr(torch, compute.dtype),
+            self.graph, rule, start, goal, scenario.B, step, dtype,
             (f"No synchronous solution was found, as {solution}. So there is no error to report.",) if failed else (),
             device=compute.device, compile=compute.compile,
         )  # fmt: skip

@@ -97,7 +97,7 @@ class Simulation:
         experiment.check_memory()
         filled, problem = experiment.scenario, experiment.problem
         from asyncgnn.simulation.film import Film
-        from asyncgnn.simulation.simulator import threads_for
+        from asyncgnn.simulation.process import threads_for
         from asyncgnn.simulation.watching import Watched
 
         with experiment.document.located(), threads_for(problem.graph):

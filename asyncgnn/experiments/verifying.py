@@ -64,7 +64,7 @@ def verify(
         claim(Path(out), FILES, overwrite)
     graph = experiment.problem.graph
     from asyncgnn.experiments.judging import Judgement
-    from asyncgnn.simulation.simulator import threads_for
+    from asyncgnn.simulation.process import threads_for
     from asyncgnn.views.progress import bar
 
     with experiment.document.located(), threads_for(graph), bar() if progress else nullcontext() as show:

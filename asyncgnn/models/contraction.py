@@ -48,8 +48,11 @@ class Contraction(Rule):
         """One lock-step update of every node. Autograd sees the weights in it, and not h."""
         return self.layer(torch.from_numpy(self.mixing.matrix @ h.numpy()), self.drive)
 
-    def solve(self) -> Tensor:
+    def solve(self, start: Tensor | None = None) -> Tensor:
         return self.fixed_point(self.start(), 0)
+
+    def certified_contraction(self) -> float:
+        return self.factor
 
     def fixed_point(self, guess: Tensor, tolerance: float) -> Tensor:
         return iterate(self.sweep, guess, max(tolerance / self.amplification, 1e-15))

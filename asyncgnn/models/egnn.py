@@ -64,6 +64,8 @@ class EnergyGnn(Model):
 class EgnnEnergy(NodeEnergy):
     """An EGNN's energy on one graph, with the features folded into constants. A self-loop sends m_s once more."""
 
+    bends_without_limit = False
+
     def __init__(self, model: EnergyGnn, graph: Graph) -> None:
         super().__init__(graph, model.width)
         x, wanted = model.features(graph), model.signature.edge_features

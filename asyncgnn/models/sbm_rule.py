@@ -97,19 +97,23 @@ class SbmRule(Rule):
             return heard @ weight
         return torch.from_numpy(heard.numpy() @ weight.numpy())
 
-    def solve(self) -> Tensor:
+    def solve(self, start: Tensor | None = None) -> Tensor:
+        if start is not None and not start.equal(self.start()):
+            return self._through_layers(start)
         if self._solution is None:
-            h = self.start()
-            for layer in range(self.depth):
-                h = self.update_fresh(h, layer)
-            self._solution = h
+            self._solution = self._through_layers(self.start())
         return self._solution
+
+    def _through_layers(self, h: Tensor) -> Tensor:
+        for layer in range(self.depth):
+            h = self.update_fresh(h, layer)
+        return h
 
     def report(self, start: Tensor, h: Tensor) -> dict[str, float]:
         if self.graph.y is None:
             return {}
         found = {"overlap": overlap(self.graph, self._predict(h))}
-        found["overlap_sync"] = overlap(self.graph, self._predict(self.solve()))
+        found["overlap_sync"] = overlap(self.graph, self._predict(self.solve(start)))
         if self.graph.graphs == 1:
             found |= _within_and_between(group_covariance(h[:, : self._weights.shape[1]].numpy(), self.graph.y))
         return found

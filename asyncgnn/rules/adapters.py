@@ -13,9 +13,10 @@ from asyncgnn.errors import CodeError, InputError
 from asyncgnn.graphs.graph import Graph, as_rows
 from asyncgnn.rules.algorithm import Algorithm, failure
 from asyncgnn.rules.batch import Batch
-from asyncgnn.rules.consensus import spread_within_components
 from asyncgnn.rules.energy import NodeEnergy
 from asyncgnn.rules.rule import Constants, Rule
+
+SAMPLED_NODES = 50  # on which a function is asked again; fewer are asked more often
 
 
 class _UserCode(Constants):
@@ -36,6 +37,29 @@ class _UserCode(Constants):
                 "rule a start or a width.",
                 ("graph",),
             )
+
+    def refuse_hidden_state(self, answer: Callable[[Batch, Tensor, Tensor], Tensor]) -> None:
+        """Refuse a function that gives two answers to the same arguments, by asking it several things in turn.
+
+        Finding h* and searching call it many times out of order, so a counter or a random draw would be another one
+        in each use. `answer` calls it on a batch's blocks and inbox.
+        """
+        batch = Batch(self.graph, np.arange(min(self.graph.n, SAMPLED_NODES)))
+        h, inbox = batch.node_rows(self.start), self.start[self.graph.src[batch.links]]
+        questions = [(h, inbox), (h.roll(1, 0), inbox.roll(1, 0)), (h / 2, inbox / 2 + 1)]
+        first: dict[int, Tensor] = {}
+        for number in list(range(len(questions))) * max(2, SAMPLED_NODES // len(h)):
+            try:
+                with np.errstate(all="ignore"):
+                    found = answer(batch, *questions[number]).detach().nan_to_num().reshape(len(h), -1)
+            except CodeError:
+                continue  # the run reports it with its tick, if the run ever asks this
+            if (differs := (first.setdefault(number, found) != found).any(1)).any():
+                raise InputError(
+                    f"{self._where(int(differs.int().argmax()))} gave two answers to the same arguments, so it keeps "
+                    "state or draws random numbers. Keep what it must remember in extra columns of its block.",
+                    ("model",),
+                )
 
     def table(self, function: Callable[[Graph], Any], what: str) -> Tensor:
         return torch.from_numpy(
@@ -84,6 +108,7 @@ class _UserRule(Rule):
         self.graph, self.code, self._solution = graph, _UserCode(algorithm, graph), algorithm.solution
         self.has_solution = algorithm.solution != "agreement"
         self.allows_infinity = bool(self.code.start.isinf().any())
+        self.code.refuse_hidden_state(lambda batch, h, inbox: self.update(batch, h, inbox)[0])
 
     @abstractmethod
     def blocks(self, batch: Batch, h: Tensor, inbox: Tensor) -> Tensor:
@@ -96,18 +121,15 @@ class _UserRule(Rule):
         h = self.blocks(batch, h.clone(), inbox.clone())
         return h, h
 
-    def solve(self) -> Tensor:
+    def solve(self, start: Tensor | None = None) -> Tensor:
         if not callable(self._solution):
-            return super().solve()
+            return super().solve(start)
         solution = self.code.table(self._solution, "solution's values")
         if solution.shape != self.code.start.shape:
             raise InputError(
                 f"the solution has {solution.shape[1]} value(s) a node, and a block {self.code.start.shape[1]}."
             )
         return solution
-
-    def error(self, solution: Tensor | None) -> Callable[[Tensor], float] | None:
-        return super().error(solution) if self.has_solution else spread_within_components(self.graph)
 
 
 class NodeRule(_UserRule):
@@ -150,6 +172,7 @@ class UserEnergy(NodeEnergy):
             raise InputError(f"the solution of {algorithm.name} is the minimum of its energy, so it takes no other.")
         self.code, self._maps = _UserCode(algorithm, graph), True
         super().__init__(graph, self.code.start.shape[1])
+        self.code.refuse_hidden_state(self.value)
 
     def start(self) -> Tensor:
         return self.code.start.clone()

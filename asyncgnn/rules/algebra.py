@@ -13,6 +13,7 @@ from asyncgnn.graphs.graph import Floats, Graph, Ints
 
 Solve = Callable[[Floats], Floats]
 DENSE = 300  # up to this size, a dense eigenvalue solver is exact and no slower
+BELOW_ONE = 1 - 1e-12  # so that rounding proves nothing
 BAND = 32  # up to this distance between neighbours, a banded factorisation is quicker than a sparse one
 
 
@@ -30,6 +31,35 @@ def direct_solver(matrix: sparse.sparray) -> Solve:
     if not pivots.min() > 1e-15 * len(pivots) ** 0.5 * pivots.max():
         raise SolverError("its matrix is singular")
     return factors.solve
+
+
+def unpivoted_solver(matrix: sparse.sparray) -> Solve:
+    """LU with the pivots on the diagonal, which is stable on I − M whenever ρ(|M|) < 1, however M is scaled."""
+    try:
+        return linalg.splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}).solve
+    except RuntimeError:
+        raise SolverError("its matrix is singular") from None
+
+
+def on_cycles(matrix: sparse.sparray) -> sparse.csr_array:
+    """The matrix without the entries that lie on no cycle. It has the same eigenvalues, and they are better posed."""
+    entries = sparse.coo_array(matrix)
+    group = csgraph.connected_components(matrix != 0, connection="strong")[1]
+    kept = group[entries.row] == group[entries.col]
+    return sparse.csr_array((entries.data[kept], (entries.row[kept], entries.col[kept])), shape=matrix.shape)
+
+
+def contracts(matrix: sparse.sparray) -> bool:
+    """Whether a non-negative matrix has ρ < 1, shown by positive weights w with Aw < w."""
+    matrix = on_cycles(matrix)
+    if min(matrix.sum(0).max(), matrix.sum(1).max()) < BELOW_ONE:  # equal weights, for it or for its transpose
+        return True
+    n, shift = matrix.shape[0], 1 - 1e-10  # which leaves Aw < w a margin in proportion to w, however large that is
+    try:
+        weights = unpivoted_solver(shift * sparse.eye_array(n) - matrix)(np.ones(n))
+    except SolverError:
+        return False
+    return bool((weights > 0).all() and (matrix @ weights < BELOW_ONE * weights).all())
 
 
 def band_places(graph: Graph) -> Ints | None:

@@ -69,7 +69,7 @@ class Batch:
 
     def add(self, own: Tensor, inbox: Tensor, dim: int = 0) -> Tensor:
         """Each node's row of `own` plus the sum of its rows of `inbox`."""
-        return own.index_add(dim, self.owner, inbox)
+        return add_rows(own, self.owner, inbox, dim)
 
     def least(self, own: Tensor, inbox: Tensor) -> Tensor:
         """The same with the minimum in place of the sum."""
@@ -88,6 +88,16 @@ class _Run(Batch):
 
     def link_rows(self, values: Tensor, dim: int = 0) -> Tensor:
         return values.narrow(dim, self._first_link, len(self.links))
+
+
+def add_rows(total: Tensor, index: Tensor, rows: Tensor, dim: int = 0) -> Tensor:
+    """`total.index_add(dim, index, rows)`, summed in the same order every time.
+
+    On a GPU, index_add takes the rows as its threads come, and a replay would differ in the last bits.
+    """
+    if total.is_cpu:
+        return total.index_add(dim, index, rows)
+    return total.movedim(dim, 0).index_put((index,), rows.movedim(dim, 0), accumulate=True).movedim(0, dim)
 
 
 def _take(values: Tensor, dim: int, index: Tensor) -> Tensor:

@@ -38,7 +38,7 @@ class BellmanFord(Rule):
         h = batch.least(unheard, inbox + batch.link_rows(self.length)).where(unheard > 0, 0)
         return h, h
 
-    def solve(self) -> Tensor:
+    def solve(self, start: Tensor | None = None) -> Tensor:
         graph = self.graph
         lengths = graph.matrix(graph.weight).T.tocsr()
         reached = csgraph.breadth_first_order(lengths, self.source, return_predecessors=False)

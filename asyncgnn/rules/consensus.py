@@ -1,7 +1,5 @@
 """Averaging."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -21,6 +19,7 @@ class Consensus(Rule):
     """
 
     has_solution, traceable = False, True
+    amplification = 4.0
 
     def __init__(self, graph: Graph) -> None:
         if not graph.x.shape[1]:
@@ -29,7 +28,6 @@ class Consensus(Rule):
         degree = graph.in_degree + (graph.loops != 0)
         weight = 1 / (1 + np.maximum(degree[graph.src], degree[graph.dst]))
         self.mixing = Mixing(graph, weight, 1 - np.bincount(graph.dst, weight, graph.n).astype(np.float64))
-        self.amplification = 4 * float(np.abs(graph.x).max())
 
     def start(self) -> Tensor:
         return torch.tensor(self.graph.x)
@@ -42,23 +40,8 @@ class Consensus(Rule):
         """Each node adds the change in its reading, so that the sum of the blocks follows that of the readings."""
         return torch.from_numpy(self.graph.x - before.graph.x)
 
-    def error(self, solution: Tensor | None) -> Callable[[Tensor], float]:
-        return spread_within_components(self.graph)
-
     def report(self, start: Tensor, h: Tensor) -> dict[str, float]:
         """`bias`: the furthest that a component's mean has moved from where it began."""
         components = self.graph.components
         moved = [np.bincount(components, column) for column in (h - start).numpy().T]
         return {"bias": float(np.abs(moved / np.bincount(components)).max())}
-
-
-def spread_within_components(graph: Graph) -> Callable[[Tensor], float]:
-    """The widest spread, max − min, of any feature within any component."""
-    order = np.argsort(graph.components, kind="stable")
-    firsts = np.flatnonzero(np.diff(graph.components[order], prepend=-1))
-
-    def spread(h: Tensor) -> float:
-        values = h.cpu().numpy().T.take(order, axis=1)
-        return float((np.maximum.reduceat(values, firsts, 1) - np.minimum.reduceat(values, firsts, 1)).max())
-
-    return spread

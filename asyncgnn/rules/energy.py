@@ -16,6 +16,7 @@ class NodeEnergy(Constants, ABC):
     """Only `value` is required. Its derivatives come from autograd unless a subclass knows a quicker way."""
 
     traceable = True  # as for a rule
+    bends_without_limit = True  # unless `hessian_bounds` says otherwise, it may be far sharper on stale views
 
     def __init__(self, graph: Graph, width: int) -> None:
         graph.require_undirected("an energy, whose gradient flows both ways,")
@@ -34,13 +35,17 @@ class NodeEnergy(Constants, ABC):
         return own, others
 
     def hessians(self, h: Tensor) -> Hessians:
-        """The second derivatives at h. One pass gives the same column of every node's Hessian at once."""
+        """The second derivatives at h."""
+        return self.hessians_on_views(h, self.views(h))
+
+    def hessians_on_views(self, h: Tensor, views: Tensor) -> Hessians:
+        """The same on views that may be stale. One pass gives the same column of every node's Hessian at once."""
         graph, a, b, blocks = self.graph, [], [], []
         for place in range(int(graph.in_degree.max()) + 1):  # the own block, then each neighbour in turn
             batch = Batch(graph, np.flatnonzero(graph.in_degree >= place))
             size, slots = len(batch.nodes), np.concatenate([batch.nodes, graph.n + batch.links])
             probed = graph.n + graph.first_in[batch.nodes] + place - 1 if place else batch.nodes
-            rows = torch.cat([batch.node_rows(h), batch.link_rows(self.views(h))]).detach().requires_grad_()
+            rows = torch.cat([batch.node_rows(h), batch.link_rows(views)]).detach().requires_grad_()
             with torch.enable_grad():
                 total = self.value(batch, rows[:size], rows[size:]).sum() + 0 * rows.square().sum()  # never linear
                 (slope,) = torch.autograd.grad(total, rows, create_graph=True)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from asyncgnn.errors import InputError, SolverError, blame
 from asyncgnn.graphs.graph import Floats, Graph, as_rows
-from asyncgnn.rules.algebra import direct_solver, eigenpair
+from asyncgnn.rules.algebra import contracts, direct_solver, eigenpair, unpivoted_solver
 from asyncgnn.rules.batch import Batch
 from asyncgnn.rules.mixing import Mixing
 from asyncgnn.rules.rule import Rule
@@ -79,8 +79,13 @@ class Linear(Rule):
         h = self.mixing(batch, h, inbox) + batch.node_rows(self.offset)
         return h, h
 
-    def solve(self) -> Tensor:
-        return torch.tensor(direct_solver(sparse.eye_array(self.graph.n) - self.mixing.matrix)(self.offset.numpy()))
+    def solve(self, start: Tensor | None = None) -> Tensor:
+        matrix = sparse.eye_array(self.graph.n) - self.mixing.matrix
+        # Exchanging rows can only harm here: it makes a map with large gains, or nodes in other units, look singular.
+        solve = unpivoted_solver(matrix) if contracts(abs(self.mixing.matrix)) else direct_solver(matrix)
+        if not np.isfinite(solution := solve(self.offset.numpy())).all():
+            raise SolverError("its fixed point is beyond the range of float64")
+        return torch.tensor(solution)
 
 
 class QuadraticDescent(Linear):
@@ -91,7 +96,7 @@ class QuadraticDescent(Linear):
         self.quadratic, self.offset = quadratic, torch.tensor(step[:, None] * quadratic.offset)
         self.mixing = Mixing(graph, -step[graph.dst] * graph.weight, 1 - step * graph.loops)
 
-    def solve(self) -> Tensor:
+    def solve(self, start: Tensor | None = None) -> Tensor:
         return self.quadratic.solve()
 
     def energy(self, h: Tensor) -> float:

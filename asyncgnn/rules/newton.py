@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,6 +10,7 @@ from asyncgnn.errors import SolverError
 from asyncgnn.rules.algebra import Solve
 from asyncgnn.rules.energy import NodeEnergy
 from asyncgnn.rules.hessians import Hessians
+from asyncgnn.rules.settling import Settling
 
 
 @dataclass(frozen=True)
@@ -21,9 +23,17 @@ class Minimum:
 
 @torch.no_grad()
 def minimise(
-    energy: NodeEnergy, h: Tensor, tolerance: float = 1e-11, limit: int = 200, banded: bool = False
+    energy: NodeEnergy,
+    h: Tensor,
+    tolerance: float = 1e-11,
+    limit: int = 200,
+    banded: bool = False,
+    settling: Settling | None = None,
 ) -> Minimum:
-    """Newton's method with backtracking, until a full step is below `tolerance` of the size of h."""
+    """Newton's method with backtracking, until a full step is below `tolerance` of the size of h.
+
+    With `settling`, that says when to stop instead.
+    """
     path, value, last = [], energy.total(h).item(), float("inf")
     for _ in range(limit):
         gradient = energy.total_gradient(h)
@@ -31,11 +41,14 @@ def minimise(
             raise SolverError("the energy's gradient is not finite")
         path.append(h)
         hessians = energy.hessians(h)
-        solve = hessians.solver(banded=banded)
+        solve = hessians.solver(banded=banded) if gradient.any() or not settling else np.zeros_like
         step = torch.from_numpy(solve(gradient.numpy().ravel())).view_as(h)
         move, size, descent = step.abs().max().item(), h.abs().max().item(), (gradient * step).sum().item()
+        if settling:
+            if (found := settling.limit(h, h - step)) is not None:
+                return Minimum(found, path, hessians, solve)
         # Near the minimum steps shrink quadratically, so a small one that does not is rounding error.
-        if move <= tolerance * size or last / 2 < move <= 1e-7 * size or move < 1e-200:
+        elif move <= tolerance * size or last / 2 < move <= 1e-7 * size or move < 1e-200:
             return Minimum(h - step, path, hessians, solve)
         if not descent > 0:
             raise SolverError("the energy is not convex")
@@ -47,6 +60,12 @@ def minimise(
         h, value = h - length * step, lower
         del hessians, solve  # before the next are built
     raise SolverError(f"Newton's method had not converged after {limit} steps")
+
+
+def find_minimum(energy: NodeEnergy) -> Minimum:
+    """The minimum that a run is held against: as exact in a small or shifted column as in any other."""
+    settling = Settling(energy.total_gradient, tolerance=1e-9, patience=3, noise=1e-9, leaps=True)
+    return minimise(energy, energy.start(), settling=settling)
 
 
 @torch.no_grad()

@@ -36,7 +36,7 @@ class PageRank(Rule):
         h = self.mixing(batch, h, inbox) + batch.node_rows(self.teleport)
         return h, h
 
-    def solve(self) -> Tensor:
+    def solve(self, start: Tensor | None = None) -> Tensor:
         return iterate(lambda h: torch.from_numpy(self.mixing.matrix @ h.numpy()) + self.teleport, self.start())
 
 

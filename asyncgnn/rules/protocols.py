@@ -8,9 +8,9 @@ from torch import Tensor
 
 from asyncgnn.errors import InputError
 from asyncgnn.graphs.graph import Floats, Graph, Ints, runs
-from asyncgnn.rules.batch import Batch
+from asyncgnn.rules.batch import Batch, add_rows
 from asyncgnn.rules.energy import NodeEnergy
-from asyncgnn.rules.newton import minimise
+from asyncgnn.rules.newton import find_minimum
 from asyncgnn.rules.rule import Rule
 
 
@@ -24,8 +24,8 @@ class Descent(Rule):
     def start(self) -> Tensor:
         return self.terms.start()
 
-    def solve(self) -> Tensor:
-        return minimise(self.terms, self.start()).h
+    def solve(self, start: Tensor | None = None) -> Tensor:
+        return find_minimum(self.terms).h
 
     def energy(self, h: Tensor) -> float:
         return self.terms.total(h).item()
@@ -125,6 +125,6 @@ class Exact(Descent):
             known.index_select(0, centres),
             known.index_select(0, views),
         )
-        gradient = torch.zeros_like(known).index_add_(0, centres, own).index_add_(0, views, others)
+        gradient = add_rows(add_rows(torch.zeros_like(known), centres, own), views, others)
         h = self._descend(batch, h, gradient[:size])
         return h, h

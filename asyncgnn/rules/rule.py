@@ -3,7 +3,6 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,9 @@ from torch import Tensor
 from asyncgnn.errors import SolverError
 from asyncgnn.graphs.graph import Graph, Ints
 from asyncgnn.rules.batch import Batch
+from asyncgnn.rules.settling import Settling
+
+MAX_SWEEPS = 200_000
 
 
 class Constants:
@@ -42,7 +44,7 @@ class Rule(Constants, ABC):
     relays = False  # whether messages carry what their sender heard, so that staleness nests
     amplification = 1.0  # the error at which updates round to nothing, in units of the dtype's rounding error
     depth: int | None = None  # if set, each node stops after this many updates; `batch.done` says which layer is next
-    has_solution = True  # if not, `error` needs no h*
+    has_solution = True  # if not, any state in which the nodes of each component agree is right
     reads_features = True  # if not, changing the inputs has no effect
     traceable = False  # whether `update` is torch arithmetic alone, so that it can be compiled or run on a GPU
     allows_infinity = False  # whether +∞ is a legal value of a block
@@ -63,39 +65,38 @@ class Rule(Constants, ABC):
         """For each link, the row of the whole graph's outbox that it carries."""
         return self.graph.by_sender.argsort() if self.per_link else self.graph.src
 
-    def solve(self) -> Tensor:
-        """The synchronous solution h*, or a SolverError. This default iterates in lock-step."""
-        whole, graph = Batch(self.graph), self.graph
-        sender = torch.from_numpy(self.channels())
-        outbox = self.announce(self.start())
+    def solve(self, start: Tensor | None = None) -> Tensor:
+        """The synchronous solution h*, or a SolverError. This default runs in lock-step from `start`, or from its own."""
+        whole, sender = Batch(self.graph), torch.from_numpy(self.channels())
 
-        def sweep(h: Tensor) -> Tensor:
-            nonlocal outbox
-            h, outbox = self.update(whole, h, outbox.index_select(0, sender))
+        def sweep(h: Tensor, outbox: Tensor) -> tuple[Tensor, Tensor]:
+            return self.update(whole, h, outbox.index_select(0, sender))
+
+        def residual(h: Tensor) -> Tensor:
+            return (sweep(h, self.announce(h))[0] - h).nan_to_num(0)
+
+        h = self.start() if start is None else start
+        outbox = self.announce(h)
+        if self.depth is not None:
+            for layer in range(self.depth):
+                whole.done = np.full(self.graph.n, layer)
+                h, outbox = sweep(h, outbox)
             return h
+        settling = Settling(residual, tolerance=0, patience=50, noise=1e-12, leaps=False)
+        patience = 1_000 + 2 * self.graph.n
+        for _ in range(most := MAX_SWEEPS + patience):
+            before, (h, outbox) = h, sweep(h, outbox)
+            if not self.allows_infinity and h.isinf().any():
+                raise SolverError("the synchronous iteration diverges")
+            if (limit := settling.limit(before, h)) is not None:
+                return limit
+            if settling.idle > patience:
+                raise SolverError("the synchronous iteration does not settle")
+        raise SolverError(f"the synchronous iteration was still moving after {most:,} sweeps")
 
-        h = self.start()
-        if self.depth is None:
-            return iterate(sweep, h, patience=1_000 + 2 * graph.n, infinite=self.allows_infinity)
-        for layer in range(self.depth):
-            whole.done = np.full(graph.n, layer)
-            h = sweep(h)
-        return h
-
-    def error(self, solution: Tensor | None) -> Callable[[Tensor], float] | None:
-        """The function that measures a state's distance from the answer, if there can be one."""
-        if solution is None:
-            return None
-        scale, on = solution.nan_to_num(posinf=0).abs().max().item() or 1.0, cache(solution.to)
-
-        def measure(h: Tensor) -> float:
-            target = on(h.device)
-            gap = (
-                (h - target).where(h != target, 0) if self.allows_infinity else h - target
-            )  # equal infinities differ by 0
-            return gap.abs_().max().item() / scale
-
-        return measure
+    def certified_contraction(self) -> float | None:
+        """A factor by which a sweep is certain to shrink any error in some weighted max norm, if one is known."""
+        return None
 
     def jump(self, before: "Rule") -> Tensor | None:
         """What each node adds to its block at its next update, as this rule, on new inputs, takes over from `before`."""
@@ -110,21 +111,12 @@ class Rule(Constants, ABC):
         return {}
 
 
-def iterate(
-    step: Callable[[Tensor], Tensor],
-    h: Tensor,
-    tolerance: float = 1e-15,
-    patience: int = 50_000,
-    infinite: bool = False,
-) -> Tensor:
-    """Apply `step` until it moves h by less than `tolerance` of its size, or by rounding alone. `infinite` allows +∞."""
+def iterate(step: Callable[[Tensor], Tensor], h: Tensor, tolerance: float = 1e-15, patience: int = 50_000) -> Tensor:
+    """Apply a contraction until it moves h by less than `tolerance` of its size, or by rounding alone."""
     least, since = float("inf"), 0
-    for _ in range(limit := 200_000 + patience):
+    for _ in range(limit := MAX_SWEEPS + patience):
         h, last = step(h), h
-        if infinite and not h.isinf().equal(last.isinf()):
-            continue
-        now, before = (state.nan_to_num(torch.nan, 0, -torch.inf) for state in (h, last)) if infinite else (h, last)
-        move, size = (now - before).abs().max().item(), now.abs().max().item()
+        move, size = (h - last).abs().max().item(), h.abs().max().item()
         if not move < float("inf"):
             raise SolverError("the synchronous iteration diverges")
         least, since = (move, 0) if move < least else (least, since + 1)

@@ -76,17 +76,9 @@ class Camera:
         )  # fmt: skip
 
     def _errors(self, h: Floats) -> Floats:
-        """Each node's part in the error. Where any agreement is right, that is its distance from its component's mean."""
-        setup, own = self._simulator.setup, h[self.nodes]
-        if not setup.rule.has_solution:
-            parts = self.graph.components
-            means = np.stack([np.bincount(parts, column) / np.bincount(parts) for column in h.T], axis=1)
-            return np.abs(own - means[parts[self.nodes]]).max(1)
-        if setup.goal.solution is None:
-            return np.full(len(own), np.nan)
-        solution = setup.goal.solution.numpy()
-        target, scale = solution[self.nodes], np.abs(solution).max(where=np.isfinite(solution), initial=0) or 1
-        return np.where(own == target, 0, np.abs(own - target)).max(1) / scale
+        """Each node's part in the error."""
+        error = self._simulator.setup.goal.error
+        return error.by_node(h)[self.nodes] if error else np.full(len(self.nodes), np.nan)
 
 
 def _corner(graph: Graph) -> Ints:

@@ -72,6 +72,7 @@ class Engine:
     def replace_rule(self, rule: Rule) -> None:
         """Go on with the same model, bound to new inputs. Blocks, inboxes and messages in flight carry over."""
         if (jump := rule.jump(self.rule)) is not None:
+            jump = jump.to(self.h)
             self.owed, self.start = jump if self.owed is None else self.owed + jump, self.start + jump
         # A compiled tick holds the old rule's constants, and this rule may be replaced too before long.
         self.rule, plan = rule, Plan(self.plan.choice and "auto", self.plan.most)

@@ -1,6 +1,5 @@
 """Watching a run: its error, its trajectory, and whether it is over."""
 
-import math
 from bisect import bisect
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -10,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from asyncgnn.rules.error import Disagreement, ErrorMeasure
 from asyncgnn.rules.rule import Rule
+from asyncgnn.simulation.divergence import DivergenceTest
 from asyncgnn.simulation.result import Score, Status
 from asyncgnn.simulation.timings.timing import Pace
 from asyncgnn.simulation.tracking import Tracker
 
-GROWTH = 1e6  # of the error, that counts as divergence
 LINKS, DENSITY = (
     (2_001, 20_000, 1_000_000),
     (128, 32, 8, 2),
@@ -66,8 +66,10 @@ class Goal:
     """What a run is held against."""
 
     solution: Tensor | None  # h*, in float64
+    error: ErrorMeasure | None  # None if no answer is known
     judge: Judge | None = None
     tolerance: float = 1e-4  # 0 never converges
+    is_proved: Callable[[], bool] = lambda: False  # whether a theorem says that any growth of the error will pass
 
 
 class Monitor:
@@ -75,9 +77,11 @@ class Monitor:
 
     def __init__(self, rule: Rule, goal: Goal, start: Tensor, B: int, pace: Pace, rounding: float) -> None:
         self.error: float | None = None
-        self._B, self._pace, self._too_large = B, pace, GROWTH * 1e3 * rounding
+        self._B, self._pace, self._lag = B, pace, B
+        crossing = int(np.bincount(rule.graph.components).max()) * pace.hop(B, rule.relays)
+        self.divergence = DivergenceTest(crossing, rounding)
         self.tracker, self.rows = Tracker(), list[Row]()
-        self.settled = False  # whether the error has been within the tolerance for as long as a value in use can be old
+        self.settled = False  # whether the error has stayed within the tolerance while every node acted on that
         # Rows thin out in proportion to the tick, so none is computed only to be dropped.
         # A row costs about as much as a tick, so a large graph, whose runs have few ticks, gets fewer.
         self._density, self._next_row = DENSITY[bisect(LINKS, rule.graph.links * max(1, start.shape[1] // 4))], 0
@@ -85,12 +89,13 @@ class Monitor:
 
     def aim(self, rule: Rule, goal: Goal, tick: int, updates: int, messages: int, h: Tensor) -> None:
         """Hold the run against this goal from now on: at the start, and whenever the inputs change."""
-        self.rule, self.goal, self._measure, h = rule, goal, rule.error(goal.solution), h.double()
+        self.rule, self.goal, h = rule, goal, h.double()
         self.expected = goal.judge.predict(goal.solution) if goal.judge and goal.solution is not None else None
         self._measure_at(tick, updates, messages, h)
-        self._too_large = max(self._too_large, GROWTH * (self.error or 0))
-        self.reached: tuple[int, int] | None = (tick, messages) if self._within() else None  # the tick and messages
-        self._lag = self._B
+        self.divergence.aim(goal.error, goal.is_proved, tick, h)
+        self.reached: tuple[int, int] | None = None  # the tick and messages at which it came within the tolerance
+        if self._within():
+            self._reach(tick, messages, h)
         if tick:
             self.tracker.change(tick, self.error)
 
@@ -114,18 +119,19 @@ class Monitor:
             self.reached = (tick, messages) if self._within() else None
             return "finished" if h.isfinite().all() else "diverged"
         if not self._within():
-            return "diverged" if self._lost(h) else None
-        if self.reached is None:
-            self.reached, self._lag = (tick, messages), self._B
+            return "diverged" if self._lost(tick, h) else None
+        if self.reached is None or self._drifted(h):
+            self._reach(tick, messages, h)
         elif not self._pace.round:
             self._lag = max(self._lag, lately)  # nothing keeps a real network within B
+        assert self.reached
         pace = self._pace if self._lag == self._B else Pace(1, self._lag)
-        self.settled = tick - self.reached[0] >= pace.age(self._lag, self.rule.relays)
+        self.settled = tick - self.reached[0] >= pace.hop(self._lag, self.rule.relays)
         return "converged" if calm and self.settled and self._classes_agree(h) else None
 
     def refresh(self, h: Tensor) -> None:
         """Measure a state that `observe` may have passed over."""
-        self.error = self._measure(h) if self._measure else None
+        self.error = self.goal.error(h) if self.goal.error else None
 
     def row(self, tick: int, updates: int, messages: int, h: Tensor) -> Row:
         h = h.cpu()
@@ -141,10 +147,20 @@ class Monitor:
     def _within(self) -> bool:
         return self.error is not None and self.goal.tolerance > 0 and self.error <= self.goal.tolerance
 
-    def _lost(self, h: Tensor) -> bool:
-        if self.error is None:
-            return bool(h.isnan().any() if self.rule.allows_infinity else not h.isfinite().all())
-        return math.isnan(self.error) or self.error > self._too_large
+    def _reach(self, tick: int, messages: int, h: Tensor) -> None:
+        self.reached, self._lag = (tick, messages), self._B
+        self._agreed = h.cpu().numpy().copy() if isinstance(self.goal.error, Disagreement) else None
+
+    def _drifted(self, h: Tensor) -> bool:
+        """Nodes that agree while they move on together have not converged."""
+        if self._agreed is None or self.goal.error is None:
+            return False
+        return self.goal.error.between(self._agreed, h.cpu().numpy()) > self.goal.tolerance
+
+    def _lost(self, tick: int, h: Tensor) -> bool:
+        if self.error is not None and self.error < np.inf:
+            return self.divergence.is_certain(tick, self.error, h)
+        return not bool((h > -np.inf).all() if self.rule.allows_infinity else h.isfinite().all())
 
     def _classes_agree(self, h: Tensor) -> bool:
         if self.goal.judge is None or self.expected is None or self.expected.ndim > 1:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,7 +87,37 @@ class Outcome:
     @property
     def bytes(self) -> int:
         """The payloads of all messages, resent and lost ones included."""
-        return (self.messages.sent + self.messages.resent) * self.message_bytes
+        return self.messages.bytes
+
+    @property
+    def nodes(self) -> int:
+        return self.graph.n
+
+    @property
+    def edges(self) -> int:
+        """The number of joined pairs, without self-loops."""
+        return self.graph.edges
+
+    @property
+    def format(self) -> int:
+        """The version of the summary's layout."""
+        return FORMAT
+
+    @property
+    def cuts(self) -> str:
+        """In words, the shares of the delays and the clock periods that were cut to fit B. Empty if none was."""
+        shares = self.shares
+        names = {"delays_cut": "delays", "periods_cut": "clock periods"}
+        cut = [f"{_per_cent(shares[key])} of the {name}" for key, name in names.items() if shares[key]]
+        return f"{' and '.join(cut)} cut to fit B = {self.B:,}" if cut else ""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> float:
+            """The rule's own measures are fields too."""
+            if name not in (extras := vars(self).get("extras", ())):
+                raise AttributeError(f"this {type(self).__name__} has no field {name!r}")
+            return extras[name]
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -97,9 +127,9 @@ class Outcome:
             "ticks_to_tolerance", "messages_to_tolerance", "B", "tolerance", "compiled", "tick_seconds",
         )  # fmt: skip
         summary = {
-            "format": FORMAT, "status": self.status, "ticks": self.ticks, "updates": self.updates,
-            "nodes": self.graph.n, "edges": self.graph.edges, **{name: getattr(self, name) for name in plain},
-            **self.extras, "messages": asdict(self.messages) | {"bytes": self.bytes}, "shares": self.shares,
+            "format": self.format, "status": self.status, "ticks": self.ticks, "updates": self.updates,
+            "nodes": self.nodes, "edges": self.edges, **{name: getattr(self, name) for name in plain},
+            **self.extras, "messages": asdict(self.messages), "shares": self.shares,
             "audit": asdict(self.audit), "step": asdict(self.step) if self.step else None,
             "faults": [asdict(fault) for fault in self.faults],
             "tracking": asdict(self.tracking) if self.tracking else None, "notes": list(self.notes),
@@ -108,9 +138,13 @@ class Outcome:
 
     def __repr__(self) -> str:
         error = "None" if self.error is None else f"{self.error:.3g}"
-        return (
-            f"{type(self).__name__}({self.status}, ticks={self.ticks}, error={error}, audit.holds={self.audit.holds})"
-        )
+        status = f"{self.status} with {self.cuts}" if self.cuts else self.status
+        return f"{type(self).__name__}({status}, ticks={self.ticks}, error={error}, audit.holds={self.audit.holds})"
+
+
+def _per_cent(share: float) -> str:
+    """Never rounded to none or to all."""
+    return "under 0.1%" if share < 0.001 else "over 99.9%" if 0.999 < share < 1 else f"{100 * share:.3g}%"
 
 
 def strict(value: Any) -> Any:

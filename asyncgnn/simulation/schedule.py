@@ -12,12 +12,12 @@ import numpy as np
 
 from asyncgnn.errors import InputError
 from asyncgnn.graphs.graph import Graph, Ints, runs
-from asyncgnn.settings import MAX_NODES, MAX_TICKS, NEVER
+from asyncgnn.settings import MAX_B, MAX_NODES, MAX_TICKS, NEVER
 from asyncgnn.simulation.timings.timing import Episode, Pace
 from asyncgnn.storage import PathLike, read_arrays, write_arrays
 
 ARRAYS = ("src", "dst", "tick", "node", "read")
-SCALARS = ("n", "ticks", "loop")
+SCALARS = ("n", "ticks", "loop", "B")
 
 
 class Updates(NamedTuple):
@@ -44,6 +44,7 @@ class Schedule:
     resets: Ints = field(default_factory=lambda: np.zeros(0, dtype=np.int64))  # the updates from the starting block
     faults: tuple[Episode, ...] = ()  # of the run that made it, so that a replay is judged alike
     stalled: bool = False  # whether that run ended because no node could update again
+    B: int | None = None  # of that run, for a replay that gives none
 
     @classmethod
     def written(cls, graph: Graph, entries: Sequence[Any], resets: Sequence[tuple[int, Hashable]] = ()) -> "Schedule":
@@ -143,6 +144,8 @@ class Schedule:
         """Refuse what no network could do. A schedule may break the bound B: that is for the audit to find."""
         if not (0 < self.n <= MAX_NODES and 0 <= self.ticks <= MAX_TICKS):
             raise InputError(f"n is {self.n} and ticks is {self.ticks}, which is out of range.")
+        if self.B is not None and not 1 <= self.B <= MAX_B:
+            raise InputError(f"B is {self.B}, which is out of range.")
         if len(self.src) != len(self.dst) or len(self.tick) != len(self.node):
             raise InputError("src and dst must be equally long, and so must tick and node.")
         if any(((nodes < 0) | (nodes >= self.n)).any() for nodes in (self.src, self.dst, self.node)):
@@ -179,8 +182,7 @@ class Schedule:
             arrays["fault_ticks"] = [(start, end or NEVER, last) for _, start, end, last in self.faults]
         if self.pace:
             arrays["pace"] = [self.pace.shortest, self.pace.longest, self.pace.round]
-        if self.loop is not None:
-            arrays["loop"] = self.loop
+        arrays |= {name: getattr(self, name) for name in ("loop", "B") if getattr(self, name) is not None}
         write_arrays(Path(path), arrays)
 
     @classmethod
@@ -203,7 +205,7 @@ class Schedule:
             schedule = cls(
                 int(arrays["n"]), int(arrays["ticks"]), **{name: arrays[name].astype(np.int64) for name in ARRAYS},
                 pace=None if pace is None else Pace(*pace.tolist()),
-                loop=int(arrays["loop"]) if "loop" in arrays else None,
+                loop=int(arrays["loop"]) if "loop" in arrays else None, B=int(arrays["B"]) if "B" in arrays else None,
                 resets=np.flatnonzero(reset), faults=_episodes(arrays), stalled=bool(stalled),
             )  # fmt: skip
             schedule.check()

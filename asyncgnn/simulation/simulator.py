@@ -1,6 +1,5 @@
 """A rule, a timing and a goal, run together."""
 
-import gc
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -13,6 +12,7 @@ from torch import Tensor
 from asyncgnn.errors import CodeError, InputError
 from asyncgnn.graphs.graph import Graph
 from asyncgnn.interrupts import noting_interrupts
+from asyncgnn.rules.error import ROUNDING_SHARE
 from asyncgnn.rules.rule import Rule
 from asyncgnn.settings import NEVER
 from asyncgnn.simulation.abreast import Abreast
@@ -20,9 +20,10 @@ from asyncgnn.simulation.audit import Auditor
 from asyncgnn.simulation.compiling import Choice, Plan
 from asyncgnn.simulation.engine import Engine
 from asyncgnn.simulation.monitor import Goal, Monitor, Row
+from asyncgnn.simulation.process import rare_collections, threads_for
 from asyncgnn.simulation.result import Outcome, Score, Status, Step
 from asyncgnn.simulation.schedule import Recorder, Schedule
-from asyncgnn.simulation.timings.timing import Timing
+from asyncgnn.simulation.timings.timing import Guarantees, Timing
 from asyncgnn.simulation.tracking import Recovery
 
 
@@ -31,7 +32,8 @@ class Changes:
     """Inputs that change in mid-run."""
 
     ticks: Sequence[int]  # rising, from 1
-    setups: Callable[[], Iterator["Setup"]]  # one for each, made only as the run reaches it
+    # Each run calls this once, for a function that gives the next set-up from the blocks and the goal until then.
+    setups: Callable[[], Callable[[Tensor, Goal], "Setup"]]
 
 
 @dataclass(frozen=True)
@@ -56,13 +58,7 @@ class Simulator:
 
     def __init__(self, setup: Setup, timing: Timing, *, seed: int = 0, ticks: int, record: bool = False) -> None:
         rule, rounding = setup.rule, torch.finfo(setup.dtype).eps / 2
-        if 0 < setup.goal.tolerance < (floor := rounding * rule.amplification):
-            raise InputError(
-                f"the tolerance {setup.goal.tolerance:g} is out of reach: in {str(setup.dtype)[6:]}, this rule's "
-                f"updates round to nothing at an error of about {floor:.1g}. Raise the tolerance"
-                f"{' or the step' if setup.step else ''}{'' if rounding < 1e-10 else ', or use float64'}.",
-                ("stop", "tolerance"),
-            )
+        _check_tolerance(setup, rounding)
         _check_device(setup)
         self.setup, self._pace = setup, timing.pace(setup.graph, setup.B)
         with threads_for(rule.graph):
@@ -83,7 +79,16 @@ class Simulator:
         self._seconds, self._timing = 0.0, timing
         self._faults = [Recovery(fault.kind, fault.start, fault.end) for fault in self.driver.faults]
         self._changes = [NEVER, *reversed(setup.changes.ticks if setup.changes else ())]  # those still to come
-        self._setups = setup.changes.setups() if setup.changes else iter(())
+        self._next_setup = setup.changes.setups() if setup.changes else None
+
+    def guarantees(self) -> Guarantees:
+        """What holds of every schedule that this timing can make."""
+        return self.driver.guarantees(self.setup.B, self._pace)
+
+    @property
+    def is_calm(self) -> bool:
+        """Whether no fault or change of the inputs is still to come."""
+        return self.tick >= self.driver.calm and len(self._changes) == 1 and self.engine.owed is None
 
     def advance(self) -> None:
         """Run the next tick at which something happens, or end the run."""
@@ -95,9 +100,15 @@ class Simulator:
         elif stalled:
             self.tick, self.status = until, "stalled"
         elif tick is None or tick >= self.limit:
-            self.tick, self.status = self.limit, "out_of_ticks"
+            grown = self.monitor.divergence.is_under_way(self.monitor.error, self.engine.h)
+            self.tick, self.status = self.limit, "diverged" if grown else "out_of_ticks"
         else:
             self._run_tick(tick)
+
+    def go_on(self) -> None:
+        """Let a run that has converged take further ticks."""
+        assert self.status == "converged"
+        self.status = None
 
     def _run_tick(self, tick: int) -> None:
         engine, driver, before = self.engine, self.driver, self.engine.updates
@@ -112,9 +123,8 @@ class Simulator:
             mid_round and engine.rule.depth is None
         ):  # a replay is judged at the same ticks as the run that it repeats
             return
-        calm = self.tick >= driver.calm and len(self._changes) == 1 and engine.owed is None
         self.status = self.monitor.observe(
-            self.tick, engine.updates, engine.traffic.sent, engine.h, engine.auditor.lately, calm
+            self.tick, engine.updates, engine.traffic.sent, engine.h, engine.auditor.lately, self.is_calm
         )
         if self.monitor.settled and self.monitor.reached:
             for k, fault in enumerate(driver.faults):
@@ -122,7 +132,9 @@ class Simulator:
                     self._faults[k] = replace(self._faults[k], recovery=max(0, self.monitor.reached[0] - fault.end))
 
     def _change_inputs(self, tick: int) -> None:
-        old, new, engine = self.setup, next(self._setups), self.engine
+        old, engine = self.setup, self.engine
+        assert self._next_setup
+        new = self._next_setup(engine.h.to("cpu", torch.float64, copy=True), old.goal)
         step = new.step
         if step and old.step:  # a named step follows the curvature, and the result gives all that were taken
             step = replace(step, min=min(step.min, old.step.min), max=max(step.max, old.step.max))
@@ -134,10 +146,10 @@ class Simulator:
 
     def run(self, progress: Callable[[], None] | None = None) -> None:
         """Run to the end. Ctrl-C ends it after the present tick, with the status `interrupted`."""
-        began = shown = time.perf_counter()
+        shown = time.perf_counter()
         graph, lean = self.engine.graph, self.engine.rule.traceable and not self.setup.changes
         with (
-            threads_for(graph), noting_interrupts() as interrupts, np.errstate(all="ignore"), _rare_gc(graph),
+            threads_for(graph), noting_interrupts() as interrupts, self._running(), rare_collections(graph),
             torch.inference_mode() if lean else nullcontext(),  # it saves a tenth of a small tick
         ):  # fmt: skip
             while self.status is None:
@@ -147,7 +159,16 @@ class Simulator:
                 if progress and time.perf_counter() - shown > 0.1:
                     progress()
                     shown = time.perf_counter()
-        self._seconds += time.perf_counter() - began
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """Count the time as the run's, in which arithmetic may overflow."""
+        began = time.perf_counter()
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        finally:
+            self._seconds += time.perf_counter() - began
 
     @np.errstate(all="ignore")  # a run that has diverged has results too
     def outcome(self) -> Outcome:
@@ -168,6 +189,7 @@ class Simulator:
         same = np.asarray(predictions == expected) if expected is not None and expected.ndim == 1 else None
         columns = {name: np.array(column, dtype=float) for name, column in zip(Row._fields, zip(*rows))}
         reached = monitor.reached or (None, None)
+        traffic, message_bytes = engine.traffic, engine.payload * engine.h.element_size()
         return Outcome(
             status=self.status or "interrupted", ticks=self.tick, updates=engine.updates, seconds=self._seconds,
             B=setup.B, tolerance=setup.goal.tolerance, error=monitor.error,
@@ -175,7 +197,7 @@ class Simulator:
             accuracy=rows[-1].accuracy, accuracy_sync=sync.accuracy,
             agreement=None if same is None else float(np.mean(same if mask is None else same[mask])),
             ticks_to_tolerance=reached[0], messages_to_tolerance=reached[1],
-            messages=replace(engine.traffic), message_bytes=engine.payload * engine.h.element_size(),
+            messages=replace(traffic, bytes=(traffic.sent + traffic.resent) * message_bytes), message_bytes=message_bytes,
             compiled=engine.compute.active,
             audit=engine.auditor.report(self.tick, setup.B, engine.finished), step=setup.step,
             extras=setup.rule.report(engine.start.cpu().double(), h), notes=self._notes(),
@@ -191,7 +213,7 @@ class Simulator:
         if not self.engine.recorder:
             return None
         schedule = self.engine.recorder.schedule(self.engine.graph, self.tick, self._pace)
-        return replace(schedule, faults=tuple(self.driver.faults), stalled=self.status == "stalled")
+        return replace(schedule, B=self.setup.B, faults=tuple(self.driver.faults), stalled=self.status == "stalled")
 
     def _notes(self) -> tuple[str, ...]:
         late = {
@@ -202,6 +224,11 @@ class Simulator:
         if self.setup.compile is True and self.tick and not self.engine.compute.active:
             why = self.engine.compute.failure or "only built-in rules that iterate are, in ticks of all the nodes"
             unseen.append(f"The run was not compiled ({why}).")
+        if (error := self.setup.goal.error) and (self.monitor.error or 0) > 1e3 and not error.spread.all():
+            unseen.append(
+                f"Column {int(error.spread.argmin())} of the blocks has no spread to measure by, so it must be right "
+                "to rounding, and its error is large until it is."
+            )
         return (*self.setup.graph.notes, *self.setup.notes, *self.driver.notes, *unseen)
 
 
@@ -213,23 +240,17 @@ def _check_device(setup: Setup) -> None:
         raise InputError("this model runs on the CPU alone. Use device: cpu.", ("compute", "device"))
 
 
-@contextmanager
-def _rare_gc(graph: Graph) -> Iterator[None]:
-    """A tick makes and frees an object or two for each node. Left alone, the collector walks them all, in vain."""
-    young, *older = gc.get_threshold()
-    gc.set_threshold(young and max(young, 4 * graph.n), *older)
-    try:
-        yield
-    finally:
-        gc.set_threshold(young, *older)
-
-
-@contextmanager
-def threads_for(graph: Graph) -> Iterator[None]:
-    """Use one thread on all but a large graph: on tiny tensors, more of them only wait for each other."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(threads if graph.links > 200_000 else 1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+def _check_tolerance(setup: Setup, rounding: float) -> None:
+    """Refuse a tolerance that updates would round to nothing before they reach."""
+    tolerance, error, floor = setup.goal.tolerance, setup.goal.error, rounding * setup.rule.amplification
+    if error and setup.dtype != torch.float64 and error.spread.any():
+        # Values far from 0 leave fewer digits for their spread. Only a small share of it may be lost to rounding.
+        lost = floor * (error.size[error.spread > 0] / error.spread[error.spread > 0]).max()
+        floor = max(floor, lost) if lost > ROUNDING_SHARE else floor
+    if 0 < tolerance < floor:
+        raise InputError(
+            f"the tolerance {tolerance:g} is out of reach: in {str(setup.dtype)[6:]}, this rule's "
+            f"updates round to nothing at an error of about {floor:.1g}. Raise the tolerance"
+            f"{' or the step' if setup.step else ''}{'' if setup.dtype == torch.float64 else ', or use float64'}.",
+            ("stop", "tolerance"),
+        )

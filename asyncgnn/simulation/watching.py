@@ -42,9 +42,10 @@ class Watched(Simulator):
 
     def step(self) -> None:
         """Advance, and keep what `probe` needs."""
-        while self.viewers and self._show_idle_tick():
-            pass
-        self._advance_watched()
+        with self._running():
+            while self.viewers and self._show_idle_tick():
+                pass
+            self._advance_watched()
 
     def advance(self) -> None:
         if not self.viewers:

@@ -11,13 +11,14 @@ from torch import Tensor
 from asyncgnn.errors import InputError, SolverError
 from asyncgnn.graphs.convert import as_graph
 from asyncgnn.graphs.graph import Floats, Graph
+from asyncgnn.rules.error import Precision
 from asyncgnn.rules.rule import Rule
+from asyncgnn.simulation.process import threads_for
 from asyncgnn.simulation.schedule import Schedule
-from asyncgnn.simulation.simulator import threads_for
 from asyncgnn.simulation.timings.timing import Pace
 from asyncgnn.testing.search import Search, Witness
-from asyncgnn.testing.trials import Case, attempt
-from asyncgnn.theory.problem import Problem, start_of
+from asyncgnn.testing.trials import Case
+from asyncgnn.theory.problem import Problem
 from asyncgnn.theory.steps import SHARE, Protocol, StepName
 from asyncgnn.views import spacetime
 
@@ -28,6 +29,10 @@ class ConvergenceFailure(AssertionError):
     def __init__(self, message: str, witness: Witness | None = None, replay: dict[str, Any] | None = None) -> None:
         super().__init__(message)
         self.witness, self.replay = witness, replay or {}
+
+
+class Inconclusive(ConvergenceFailure):
+    """Nothing failed, but a run used up its ticks without showing its limit. `witness` is the slowest such run."""
 
 
 @dataclass(frozen=True)
@@ -49,13 +54,8 @@ class Subject:
 
     def states(self, schedule: Schedule, ticks: int | None = None) -> Floats:
         """The blocks before each tick and after the last, (ticks + 1, n, width), for checks of your own."""
-        simulator = self.case.simulator(schedule, ticks or schedule.ticks, tolerance=0)
-        states = [self.case.start.numpy()]
-        while simulator.status is None:
-            simulator.advance()
-            states += [states[-1]] * (simulator.tick - len(states))  # through idle ticks
-            states[simulator.tick :] = [simulator.engine.h.numpy().copy()]
-        return np.array(states)
+        at, states = zip(*self.case.states(schedule, ticks or schedule.ticks))
+        return np.array(states)[np.searchsorted(at, np.arange(at[-1] + 1), "right") - 1]  # through idle ticks
 
 
 def subject(
@@ -73,15 +73,16 @@ def subject(
         raise InputError(f"step is {step!r}, and must be a number above 0, or one of {', '.join(SHARE)}.")
     problem = Problem.bound(model, None if graph is None else as_graph(graph))
     protocol, step = problem.choices(gradient, step)
+    first = problem.start(start)
+    problem = problem.started_from(first)
     rule = problem.subject
     if not isinstance(rule, Rule):
         rule = problem.descent(protocol, problem.sizes(protocol, step, B, Pace(1, B)))
-    first = start_of(rule, start)
+    error = problem.error_measure(first, Precision(tolerance, amplification=rule.amplification))
     solution = problem.solution if isinstance(problem.solution, Tensor) else None
     keys = {"B": int(B), "gradient": protocol, "step": step}
-    return Subject(
-        problem, Case(rule, first, solution, int(B), tolerance), {name: value for name, value in keys.items() if value}
-    )
+    case = Case(rule, first, solution, error, int(B), tolerance)
+    return Subject(problem, case, {name: value for name, value in keys.items() if value})
 
 
 def assert_converges(
@@ -91,48 +92,60 @@ def assert_converges(
 ) -> str:  # fmt: skip
     """Search the schedules within B for one under which `model` does not converge, and fail if there is one.
 
-    It fails on a witness: growth, a wrong limit or a cycle. A slow run fails only if it passes your budget of
-    `ticks`. With a `schedule`, such as one that Hypothesis drew, only that one is tried. `effort` scales the search.
-    Passing is no proof; the text that it returns says how much was tried.
+    It fails on a witness: growth, a wrong limit or a cycle. It passes only if every run that it tried converged, or
+    was heading for a limit within the tolerance, and otherwise raises `Inconclusive`. With `ticks`, every run must
+    converge within that many. With a `schedule`, such as one that Hypothesis drew, only that one is tried. `effort`
+    scales the search. Passing is no proof; the text that it returns says how much was tried.
     """
     __tracebackhide__ = True
     tested = subject(model, graph, B=B, gradient=gradient, step=step, start=start, tolerance=tolerance)
-    case = tested.case
+    if not (effort > 0 and (ticks is None or (isinstance(ticks, int | np.integer) and ticks >= 1))):
+        raise InputError(f"effort is {effort!r} and ticks {ticks!r}. Each must be above 0, and ticks a whole number.")
     with threads_for(tested.links):
-        if schedule is None:
-            search = Search(case, ticks, effort=effort)
-            witness, tried = search.run(), str(search)
-        else:
-            trial = attempt(case, schedule, ticks or int(5_000 * effort))
-            failed = trial.failure and (ticks or trial.failure != "budget")
-            witness = Witness(trial.failure, schedule, case.start, trial) if trial.failure and failed else None
-            tried = f"No witness was found in one run of {trial.ticks:,} ticks."
+        search = Search(tested.case, ticks, effort=effort, patient=True)
+        witness = search.run() if schedule is None else search.run_one(schedule)
     if witness:
-        replay = tested.keys | replay_keys(witness, case)
-        raise ConvergenceFailure(_explain(witness, tested.links, replay, has_graph=graph is not None), witness, replay)
+        raise _failure(
+            ConvergenceFailure, f"Not convergent within B = {B} ({witness.failure}). {witness}", witness, tested
+        )
     if isinstance(tested.problem.solution, SolverError):
         raise ConvergenceFailure(
             f"There is nothing to converge to, as {tested.problem.solution}. If the rule has an answer, give it as `solution`."
         )
-    return tried
+    if search.undecided:
+        slowest = max(search.undecided, key=lambda run: run.trial.error or 0)
+        headline = f"Inconclusive within B = {B}. {slowest}\n{_advice(slowest, tolerance)}"
+        raise _failure(Inconclusive, headline, slowest, tested)
+    return str(search)
+
+
+def _advice(slowest: Witness, tolerance: float) -> str:
+    if slowest.schedule.loop is None and slowest.trial.ticks == slowest.schedule.ticks:
+        return "The schedule ended first. Draw one that repeats for ever, with `loop=True`."
+    if (slowest.trial.limit or 0) > tolerance:
+        return "That is beyond the tolerance, so the rule is probably wrong. A smaller graph gives a witness sooner."
+    return "If the rule is sound, raise `effort` or `tolerance`, or use a smaller graph. If not, the replay shows how."
 
 
 def replay_keys(witness: Witness, case: Case) -> dict[str, Any]:
     """The scenario keys that put a rule under the witness."""
     schedule = witness.schedule
     timing = {"kind": "recorded", "schedule": schedule.entries(case.rule.graph.labels), "loop": schedule.loop}
+    # A run would stop where it passes through the tolerance, before it fails.
+    tolerance = 0 if witness.failure == "growth" or witness.trial.came_within else case.tolerance
     keys = {
         "timing": {name: value for name, value in timing.items() if value is not None},
-        "stop": {"tolerance": 0 if witness.failure == "growth" else case.tolerance, "ticks": witness.ticks},
+        "stop": {"tolerance": tolerance, "ticks": witness.ticks},
     }
     return keys if torch.equal(witness.start, case.rule.start()) else keys | {"start": witness.start.tolist()}
 
 
-def _explain(witness: Witness, links: Graph, replay: dict[str, Any], has_graph: bool) -> str:
+def _failure(kind: type[ConvergenceFailure], headline: str, witness: Witness, tested: Subject) -> ConvergenceFailure:
+    replay = tested.keys | replay_keys(witness, tested.case)
     arguments = ", ".join(f"{name}={value!r}" for name, value in replay.items())
     arguments = arguments if len(arguments) < 1_500 else "**failure.replay"
-    return (
-        f"Not convergent within B = {replay['B']} ({witness.failure}). {witness}\n\n"
-        f"{spacetime.table(witness.schedule, links.labels)}\n\n"
-        f"To replay it:\n  asyncgnn.run({'graph=graph, ' * has_graph}model=model, {arguments})"
+    graph = "" if tested.problem.model is None else "graph=graph, "  # a matrix implies its own
+    table = spacetime.table(witness.schedule, tested.links.labels)
+    return kind(
+        f"{headline}\n\n{table}\n\nTo replay it:\n  asyncgnn.run({graph}model=model, {arguments})", witness, replay
     )

@@ -1,25 +1,18 @@
 """Where the search gets its schedules, and how it simplifies one."""
 
-import tempfile
 from collections.abc import Iterator
 
 import numpy as np
-from hypothesis import HealthCheck, Phase, Verbosity, configuration, currently_in_test_context, given, seed, settings
 
-from asyncgnn.graphs.graph import Graph
-from asyncgnn.testing import strategies
 from asyncgnn.theory.linearisation import Linearisation
-from asyncgnn.theory.patterns import Pattern
+from asyncgnn.theory.patterns import Pattern, PatternSpace
 
 
-def families(graph: Graph, B: int) -> list[Pattern]:
+def families(space: PatternSpace) -> list[Pattern]:
     """Constant, per-link and saw-tooth delays, and slow clocks, with those that most often do harm first."""
+    graph, B, make = space.graph, space.bound, space.nearest
     rng, top, tick = np.random.default_rng(0), B - 1, np.arange(B)[:, None]
     odd, some = np.arange(graph.n) % 2 == 1, rng.random(graph.n) < 0.5
-
-    def make(period: int, active: object = True, age: object = 0) -> Pattern:
-        return Pattern.within(graph, B, period, np.asarray(active), np.asarray(age))
-
     found = [make(1), make(1, age=top), make(B, age=tick), make(B, tick == 0, top)]
     found += [make(1, age=top * late) for late in (graph.src < graph.dst, graph.src > graph.dst, odd[graph.dst])]
     for fast in (odd, ~odd, some):
@@ -34,35 +27,24 @@ def families(graph: Graph, B: int) -> list[Pattern]:
 
 
 def distinct(patterns: list[Pattern]) -> list[Pattern]:
-    return list({(pattern.active.tobytes(), pattern.age.tobytes()): pattern for pattern in patterns}.values())
+    return list({pattern.key: pattern for pattern in patterns}.values())
 
 
-def drawn(graph: Graph, B: int, count: int) -> list[Pattern]:
-    """From Hypothesis, with a fixed seed. Inside a user's own @given test, which may not nest another, none."""
-    found: list[Pattern] = []
-
-    @seed(0)
-    @settings(
-        max_examples=count, database=None, deadline=None, phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck), verbosity=Verbosity.quiet,
-    )  # fmt: skip
-    @given(strategies.patterns(graph, B, 2 * B))
-    def collect(pattern: Pattern) -> None:
-        found.append(pattern)
-
-    if B > 1 and not currently_in_test_context():
-        with tempfile.TemporaryDirectory() as scratch:  # or it would leave its caches in the user's folder
-            configuration.set_hypothesis_home_dir(scratch)
-            try:
-                collect()
-            finally:
-                configuration.set_hypothesis_home_dir(None)
+def drawn(space: PatternSpace, count: int) -> list[Pattern]:
+    """Random patterns from a fixed seed, each the same over time, over the graph, over both or over neither."""
+    graph, rng, found = space.graph, np.random.default_rng(1), []
+    for _ in range(count if space.bound > 1 else 0):
+        period = int(rng.integers(1, 2 * space.bound + 1))
+        active = rng.random((rng.choice([1, period]), rng.choice([1, graph.n]))) < rng.choice([0.2, 0.6, 1])
+        shape = rng.choice([1, period]), rng.choice([1, graph.links])
+        age = np.where(rng.random(shape) < rng.random(), space.B - 1, rng.integers(0, space.B, shape))
+        found.append(space.nearest(period, active, age))
     return distinct(found)
 
 
-def greedy(linear: Linearisation, B: int) -> list[Pattern]:
+def greedy(linear: Linearisation, space: PatternSpace) -> list[Pattern]:
     """At each tick an adversary picks the views, and the updates, that make the error largest. Its last moves repeat."""
-    graph, blocks, found = linear.graph, linear.graph.n * linear.width, []
+    graph, B, blocks, found = linear.graph, space.B, linear.graph.n * linear.width, []
     back, links, choices = linear.matrix.T.tocsr()[blocks:], np.arange(graph.links), np.arange(B)[:, None]
     for may_rest in (False, True):
         state = np.random.default_rng(may_rest).standard_normal(len(linear.owner))
@@ -75,7 +57,7 @@ def greedy(linear: Linearisation, B: int) -> list[Pattern]:
             age = B - 1 - gain[::-1].argmax(0)
             new = linear.matrix @ np.append(state[:blocks], past[age, links])
             grows = (np.square(new[:blocks]) - np.square(state[:blocks])).reshape(graph.n, -1).sum(1) > 0
-            active = grows | (waited >= B - 1) | (not may_rest)
+            active = grows | (waited >= space.longest - 1) | (not may_rest)
             state, waited = np.where(active[linear.owner], new, state), np.where(active, 0, waited + 1)
             past = np.concatenate([state[blocks:].reshape(1, -1, linear.payload)[:, linear.channel], past[:-1]])
             size = np.abs(state).max() + 1e-100
@@ -85,13 +67,13 @@ def greedy(linear: Linearisation, B: int) -> list[Pattern]:
         # Stretches that end in the move that came before them repeat without a seam.
         seam = np.abs(ages[-2::-1] - ages[-1]).sum(1) + (actives[-2::-1] != actives[-1]).sum(1)
         for period in {B, 2 * B, *(1 + np.argsort(seam[: 4 * B], kind="stable")[:4]).tolist()}:
-            found.append(Pattern.within(graph, B, period, actives[-period:], ages[-period:]))
+            found.append(space.nearest(period, actives[-period:], ages[-period:]))
     return distinct(sorted(found, key=lambda pattern: pattern.size))
 
 
-def mutated(graph: Graph, B: int, pattern: Pattern, count: int, rng: np.random.Generator) -> list[Pattern]:
+def mutated(space: PatternSpace, pattern: Pattern, count: int, rng: np.random.Generator) -> list[Pattern]:
     """Neighbours of a promising pattern."""
-    found = []
+    graph, B, found = space.graph, space.bound, []
     for _ in range(count):
         laps = int(rng.integers(1, max(2 * B // pattern.period, 1) + 1))
         active, age = np.tile(pattern.active, (laps, 1)), np.tile(pattern.age, (laps, 1))
@@ -103,13 +85,13 @@ def mutated(graph: Graph, B: int, pattern: Pattern, count: int, rng: np.random.G
             age[ticks, nodes[graph.dst] if rng.random() < 0.5 else rng.random(graph.links) < 0.3] = rng.choice(
                 [0, B - 1]
             )
-        found.append(Pattern.within(graph, B, len(age), active, age))
+        found.append(space.nearest(len(age), active, age))
     return distinct(found)
 
 
-def simpler(graph: Graph, B: int, pattern: Pattern) -> Iterator[Pattern]:
+def simpler(space: PatternSpace, pattern: Pattern) -> Iterator[Pattern]:
     """Patterns that are shorter, fresher or more regular, the boldest first."""
-    active, age, period = pattern.active, pattern.age, pattern.period
+    graph, active, age, period = space.graph, pattern.active, pattern.age, pattern.period
     oldest = pattern.size[1]
 
     def options() -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -129,5 +111,5 @@ def simpler(graph: Graph, B: int, pattern: Pattern) -> Iterator[Pattern]:
         for link in np.flatnonzero(age.any(0))[:16]:
             yield active, age - (np.arange(graph.links) == link)
 
-    tried = distinct([Pattern.within(graph, B, len(on), on, ages) for on, ages in options()])
+    tried = distinct([space.nearest(len(on), on, ages) for on, ages in options()])
     return (option for option in tried if option.size < pattern.size)

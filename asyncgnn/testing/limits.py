@@ -6,18 +6,22 @@ import numpy as np
 from torch import Tensor
 
 from asyncgnn.graphs.graph import Floats
-from asyncgnn.simulation.timings.timing import Pace
+from asyncgnn.rules.error import Precision
+from asyncgnn.simulation.timings.timing import Guarantees, Pace
 from asyncgnn.testing import candidates
 from asyncgnn.testing.search import GROWS, WORK, linearise, reach
 from asyncgnn.theory import steps
 from asyncgnn.theory.growth import DENSE, Errors, growth
 from asyncgnn.theory.linearisation import Linearisation
-from asyncgnn.theory.patterns import Pattern
+from asyncgnn.theory.patterns import Pattern, PatternSpace
 from asyncgnn.theory.problem import Problem
+
+EXACT = 1_100  # up to this many numbers of state, the longest constant delay is checked by all its eigenvalues
+MOST_DOUBLINGS = 60
 
 
 class Limit(NamedTuple):
-    step: float  # 1% above this, the error grows
+    step: float  # a few per cent above this, the error grows
     pattern: Pattern  # under this schedule
 
 
@@ -26,10 +30,10 @@ class Limits:
 
     def __init__(self, problem: Problem, protocol: str | None) -> None:
         self._relayed, self._curvature, self._linear = protocol == "relayed", problem.curvature, None
-        if self._curvature and isinstance(problem.solution, Tensor):
-            unit = 1 / self._curvature.lipschitz
+        if self._curvature and self._curvature.lipschitz and isinstance(problem.solution, Tensor):
+            unit, error = 1 / self._curvature.lipschitz, problem.error_measure(problem.start(), Precision())
             still, moving = (
-                linearise(problem.descent(protocol, np.full(problem.graph.n, step)), problem.solution)
+                linearise(problem.descent(protocol, np.full(problem.graph.n, step)), problem.solution, error)
                 for step in (0, unit)
             )
             self._linear = still.towards(moving, unit) if still and moving else None
@@ -43,26 +47,43 @@ class Limits:
         linear, curvature = self._linear, self._curvature
         if linear is None or curvature is None:
             return None
-        graph, rng, room = linear.graph, np.random.default_rng(0), max(2, int(WORK / (linear.entries * (54 * B + 200))))
+        space = PatternSpace.of(linear.graph, Guarantees.within(B))
         safe = float(steps.bound("local", curvature, B, Pace(1, B), self._relayed).min())
-        low, high = safe / 1.2, 2.2 / curvature.lipschitz
-        while growth(linear.at(high), Pattern.within(graph, 1, 1)).rate <= GROWS:  # at h*, it may bend less than L
-            high *= 2
-        pool = candidates.distinct([*hints, *candidates.families(graph, B)])[:room]
+        limit = Limit(2.2 / curvature.lipschitz, space.nearest(1))
+        for _ in range(MOST_DOUBLINGS):  # at h*, it may bend less than L
+            if _grows(linear, limit.pattern, limit.step):
+                break
+            limit = limit._replace(step=2 * limit.step)
+        else:
+            return None
+        ranked = self._ranked(linear, space, hints, safe / 1.2, limit.step, hard)
+        rough = {pattern.key: step for step, pattern in ranked}
+        # The rough thresholds can be far out, so the patterns that most often set the limit never have to compete.
+        stalest, saw_tooth = space.nearest(1, age=B - 1), space.nearest(B, age=np.arange(B)[:, None])
+        plain = [stalest, saw_tooth, space.nearest(1, age=1), space.nearest(1)]
+        small = Errors(linear, [stalest]).size <= DENSE
+        for pattern in candidates.distinct(plain + [pattern for _, pattern in ranked[: 12 if small else 2]]):
+            limit = _lowered(limit, linear, pattern, rough.get(pattern.key, safe))
+        limit = _lowered(limit, linear, stalest, limit.step, dense=EXACT)
+        return Limit(max(limit.step / (1.0101 if small else 1.03), min(safe, limit.step) / 1.001), limit.pattern)
+
+    @staticmethod
+    def _ranked(
+        linear: Linearisation, space: PatternSpace, hints: list[Pattern], low: float, high: float, hard: bool
+    ) -> list[tuple[float, Pattern]]:
+        """Candidates, after their rough thresholds, with the least first."""
+        B, rng = space.B, np.random.default_rng(0)
+        room = max(2, int(WORK / (linear.entries * (54 * B + 200))))
+        pool = candidates.distinct([*hints, *candidates.families(space)])[:room]
         ranked = sorted(zip(_thresholds(linear, pool, B, low, high).tolist(), pool), key=lambda pair: pair[0])
         for stage in range(5 if hard and B > 1 and room > 8 else 0):
             best, pattern = ranked[0]
-            pool = candidates.mutated(graph, B, pattern, 24, rng)
+            pool = candidates.mutated(space, pattern, 24, rng)
             if not stage:
-                pool = candidates.greedy(linear.at(0.95 * best), B) + candidates.drawn(graph, B, 16)
+                pool = candidates.greedy(linear.at(0.95 * best), space) + candidates.drawn(space, 16)
             found = _thresholds(linear, pool[:room], B, max(low, best / 3), 1.05 * best).tolist()
             ranked = sorted(ranked + list(zip(found, pool)), key=lambda pair: pair[0])
-        small = Errors(linear, [ranked[0][1]]).size <= DENSE
-        limit = Limit(high, Pattern.within(graph, 1, 1))
-        for rough, pattern in ranked[: 6 if small else 2]:
-            if rough < limit.step * (1.1 if small else 0.98):
-                limit = min(limit, _settle(linear, pattern, rough, limit.step), key=lambda limit: limit.step)
-        return Limit(max(limit.step / 1.01, min(safe, limit.step) / 1.001), limit.pattern)
+        return ranked
 
 
 def _thresholds(linear: Linearisation, pool: list[Pattern], B: int, low: float, high: float) -> Floats:
@@ -82,22 +103,29 @@ def _thresholds(linear: Linearisation, pool: list[Pattern], B: int, low: float, 
     return highs
 
 
-def _settle(linear: Linearisation, pattern: Pattern, rough: float, known: float) -> Limit:
-    """The least step, to 1%, at which the spectral radius shows growth, or `known` if that is less."""
+def _lowered(limit: Limit, linear: Linearisation, pattern: Pattern, guess: float, dense: int | None = None) -> Limit:
+    """The least step, to 1%, at which the error grows under this pattern, if that is below the limit so far."""
 
     def grows(step: float) -> bool:
-        return growth(linear.at(step), pattern).rate > GROWS
+        return _grows(linear, pattern, step, dense)
 
-    low, high, stride = rough, rough, 1.01
-    if grows(rough):
+    high, stride = limit.step / 1.0101, 1.01
+    if not grows(high):
+        return limit
+    if guess >= high or grows(guess):
+        high = min(guess, high)
         while grows(low := high / stride):
             high, stride = low, stride**2
     else:
-        while not grows(high := low * stride):
-            if high > known:
-                return Limit(np.inf, pattern)
-            low, stride = high, stride**2
+        low = guess
+        while low * stride < high and not grows(low * stride):
+            low, stride = low * stride, stride**2
+        high = min(high, low * stride)
     while high / low > 1.0101:
         middle = (low * high) ** 0.5
         low, high = (low, middle) if grows(middle) else (middle, high)
     return Limit(high, pattern)
+
+
+def _grows(linear: Linearisation, pattern: Pattern, step: float, dense: int | None = None) -> bool:
+    return growth(linear.at(step), pattern, dense).rate > GROWS

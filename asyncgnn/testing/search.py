@@ -1,4 +1,4 @@
-"""The search for a schedule within B under which a rule does not converge."""
+"""The search for a schedule under which a rule does not converge."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,20 +8,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asyncgnn.rules.error import EPSILON, ErrorMeasure
 from asyncgnn.rules.linear import Linear
 from asyncgnn.rules.protocols import Descent
 from asyncgnn.rules.rule import Rule
 from asyncgnn.simulation.schedule import Schedule
+from asyncgnn.simulation.timings.timing import Guarantees
 from asyncgnn.testing import candidates
 from asyncgnn.testing.trials import Case, Failure, Trial, attempt
 from asyncgnn.theory.growth import DENSE, Errors, growth
 from asyncgnn.theory.linearisation import Linearisation, entries_in
-from asyncgnn.theory.patterns import Pattern
-from asyncgnn.theory.proofs import has_no_fixed_point
+from asyncgnn.theory.patterns import Pattern, PatternSpace
+from asyncgnn.theory.proofs import contraction_proof, has_no_fixed_point
 
 GROWS = 1e-7  # the least rate that is not rounding error
 WORK = 4e8  # entries of the linearisation times ticks, for one sweep of candidates
 MAX_DELAY = 128  # the search stays within this B, since its schedules are allowed by any larger one too
+LONGEST_CONFIRMATION = 6_000  # ticks of the real rule, to see an error grow that its linearisation says will
+PATIENCE = 20_000  # ticks that a run gets, at an effort of 1 and a small B, if it has to be decided
 
 
 @dataclass(frozen=True)
@@ -42,16 +46,22 @@ class Witness:
         return 2 * max(self.trial.ticks, math.ceil(20 / self.rate) if self.rate else 0) + 100
 
     def __str__(self) -> str:
-        trial, error = self.trial, "unknown" if self.trial.error is None else f"{self.trial.error:.3g}"
         if self.failure == "growth" and self.rate:
             return f"The error grows by a factor of {math.exp(min(self.rate, 700)):.6g} a tick."
-        return {
-            "growth": f"The error grows without bound: the run has diverged by tick {trial.ticks:,}.",
-            "wrong limit": f"The nodes come to rest at a wrong limit, with an error of {error}.",
-            "cycle": "The nodes go round a cycle of states for ever, and never settle.",
-            "drift": "The rule has no fixed point, so the nodes drift for ever.",
-            "budget": f"The budget of {trial.ticks:,} ticks ran out at an error of {error}. It may only be slow.",
-        }[self.failure]
+        return describe(self.failure, self.trial)
+
+
+def describe(failure: Failure, trial: Trial) -> str:
+    """A run's failure, as a sentence."""
+    error = "unknown" if trial.error is None else f"{trial.error:.3g}"
+    heading = "It may only be slow." if trial.limit is None else f"It is heading for an error of {trial.limit:.3g}."
+    return {
+        "growth": f"The error grows without bound: the run has diverged by tick {trial.ticks:,}.",
+        "wrong limit": f"The nodes come to rest at a wrong limit, with an error of {error}.",
+        "cycle": "The nodes go round a cycle of states for ever, and never settle.",
+        "drift": "The rule has no fixed point, so the nodes drift for ever.",
+        "budget": f"The budget of {trial.ticks:,} ticks ran out at an error of {error}. {heading}",
+    }[failure]
 
 
 @dataclass
@@ -62,45 +72,78 @@ class Search:
     budget: int | None = None  # ticks within which every run must converge, if the user gave any
     hints: Sequence[Pattern] = ()  # patterns to try first
     effort: float = 1
+    timing: Guarantees | None = None  # the schedules to search; by default, all within the case's B
+    patient: bool = False  # whether a run gets the ticks to be decided, or only its share of the search's work
     linearised: int = field(default=0, init=False)
     runs: int = field(default=0, init=False)
     ticks: int = field(default=0, init=False)
+    undecided: list[Witness] = field(default_factory=list, init=False)  # the runs that used up their ticks
 
     def __post_init__(self) -> None:
         self._graph, self._entries = self.case.rule.graph, entries_in(self.case.rule, self.case.start)
         self._neutral: list[Pattern] = []  # under these, the error neither grows nor decays
-        self.B = reach(self.case.B, self._entries)
+        self._whole = PatternSpace.of(self._graph, self.timing or Guarantees.within(self.case.B))
+        self._space = self._whole.held_to(reach(self._whole.bound, self._entries))
 
     def __str__(self) -> str:
         tried = [f"the growth rate under {self.linearised:,} periodic schedules"] * bool(self.linearised)
-        tried += [f"{self.runs:,} runs of {self.ticks:,} ticks in all"] * bool(self.runs)
-        limit = f", with B held to {self.B} for its size" if self.B < self.case.B else ""
-        return f"No witness was found in {' and '.join(tried)}{limit}."
+        tried += [f"{self.runs:,} run{'s' * (self.runs > 1)} of {self.ticks:,} ticks in all"] * bool(self.runs)
+        held = self._space.bound < self._whole.bound
+        limit = f", with B held to {self._space.bound * self._space.stride} for its size" if held else ""
+        slow = f" {len(self.undecided):,} of the runs were too slow to show their limit." if self.undecided else ""
+        return f"No witness was found in {' and '.join(tried)}{limit}.{slow}"
 
     def run(self) -> Witness | None:
+        case, space = self.case, self._space
+        hints = [space.nearest(hint.period, hint.active, hint.age) for hint in self.hints]
         count = math.ceil(24 * self.effort) if self._entries < 1e5 else 0
-        pool = [*self.hints, *candidates.families(self._graph, self.B)]
-        pool = candidates.distinct(pool + (candidates.drawn(self._graph, self.B, count) if count else []))
-        linear = linearise(self.case.rule, self.case.solution)
-        if linear and (witness := self._near_solution(linear, pool)):
+        pool = candidates.distinct([*hints, *candidates.families(space), *candidates.drawn(space, count)])
+        linear = linearise(case.rule, case.solution, case.error)
+        if linear and (witness := self._near_solution(linear.without_feedforward(), pool, hints)):
             return witness
-        if self.case.solution is None and has_no_fixed_point(self.case.rule):
-            lock_step = Pattern.within(self._graph, 1, 1).schedule(self._graph)
-            return Witness("drift", lock_step, self.case.start, self._attempt(self.case, lock_step, 1_000))
+        if case.solution is None and has_no_fixed_point(case.rule):
+            lock_step = space.schedule(space.nearest(1))
+            return Witness("drift", lock_step, case.start, self._attempt(lock_step, 1_000))
         # A linear rule is the same far from its solution as near it, so only a mode that never decays is left to find.
-        if linear and isinstance(self.case.rule, Linear) and not self.budget:
-            pool = sorted(self._neutral, key=lambda pattern: pattern.size)
+        if linear and isinstance(case.rule, Linear) and not self.budget:
+            pool = [] if contraction_proof(case.rule, False) else sorted(self._neutral, key=lambda p: p.size)
         return self._in_full(pool)
 
-    def _near_solution(self, linear: Linearisation, pool: list[Pattern]) -> Witness | None:
-        graph, B, rng, ticks = self._graph, self.B, np.random.default_rng(0), 36 * self.B + 90
+    def run_one(self, schedule: Schedule) -> Witness | None:
+        """Try this schedule alone."""
+        trial = self._attempt(schedule, self._ticks_for_a_run())
+        witness = Witness(trial.failure, schedule, self.case.start, trial) if trial.failure else None
+        if witness and witness.failure == "budget" and not self.budget:
+            self.undecided.append(witness)
+            return None
+        return witness
+
+    def work(self) -> float:
+        """About how many ticks of this rule the search's whole runs may take together."""
+        return self.effort * (3_000 if isinstance(self.case.rule, Descent) else 60_000) / self._cost()
+
+    def _ticks_for_a_run(self) -> int:
+        if self.budget:
+            return self.budget
+        if not self.patient or self.case.error is None:
+            return max(20, int(self.work() / 3)) * self._space.stride
+        # A large graph gets fewer, so that the answer comes within minutes.
+        return max(1_000, int(self.effort * PATIENCE * max(1, self._space.bound / 10) * min(1, 10 / self._cost())))
+
+    def _cost(self) -> float:
+        """Of a tick, against that of the smallest graph."""
+        return 1 + self._entries / 3_000 + self._graph.n / 30
+
+    def _near_solution(self, linear: Linearisation, pool: list[Pattern], hints: list[Pattern]) -> Witness | None:
+        space, rng, ticks = self._space, np.random.default_rng(0), 36 * self._space.bound + 90
         room = max(2, int(WORK * self.effort / (self._entries * ticks)))
         ranked: list[tuple[float, Pattern]] = []
-        for stage in range(1 if B == 1 else 4):
+        may_grow = not linear.contracts()  # if it does, any growth is a transient, which can fool the eigenvalues
+        for stage in range(1 if space.bound == 1 else 4):
             if stage == 1:
-                pool = candidates.greedy(linear, B) if room > 8 else []
+                pool = candidates.greedy(linear, space) if room > 8 else []
             elif stage:
-                pool = candidates.mutated(graph, B, ranked[0][1], math.ceil(24 * self.effort), rng) if room > 24 else []
+                pool = candidates.mutated(space, ranked[0][1], math.ceil(24 * self.effort), rng) if room > 24 else []
             if not (pool := pool[:room]):
                 continue
             errors = Errors(linear, pool)
@@ -108,68 +151,83 @@ class Search:
             ranked, self.linearised = sorted(ranked + fresh, key=lambda pair: -pair[0]), self.linearised + len(pool)
             # The rough rates only rank. The spectral radius decides, which is cheap on a small state.
             suspects = [pattern for rough, pattern in fresh[:4] if rough > 0 or errors.size <= DENSE]
-            for pattern in sorted(suspects, key=lambda pattern: pattern.size) + list(self.hints if not stage else ()):
+            if not stage:  # the two plainest are always settled, as is whatever has failed before
+                suspects = candidates.distinct([*suspects, *candidates.families(space)[:2], *hints])
+            for pattern in sorted(suspects, key=lambda pattern: pattern.size) if may_grow else ():
                 rate = growth(linear, pattern).rate
-                self._neutral += [pattern] if abs(rate) <= GROWS else []
+                self._neutral += [pattern] if rate >= -GROWS else []
                 if rate > GROWS and (witness := self._confirm(linear, pattern, rate)):
                     return witness
         return None
 
     def _confirm(self, linear: Linearisation, pattern: Pattern, rate: float) -> Witness | None:
         """Shrink a growing pattern, and see the real rule's error grow under it."""
-        case, least = self.case, min(rate / 2, 0.01)  # a far slower witness would take too long to show
+        case, stride, least = self.case, self._space.stride, min(rate / 2, 0.01)  # a slower one takes too long to show
         tries = 300 if Errors(linear, [pattern]).size <= DENSE else 12
         pattern = self._shrink(pattern, lambda simple: growth(linear, simple).rate >= least, tries)
-        (rate, mode), schedule = growth(linear, pattern), pattern.schedule(self._graph)
+        (rate, mode), schedule = growth(linear, pattern), self._space.schedule(pattern)
         centre = torch.zeros_like(case.start) if case.solution is None else case.solution
         exactly_linear = isinstance(case.rule, Linear)
-        start = centre + (1 if exactly_linear else 1e-9) * (centre.abs().max().item() or 1) * torch.from_numpy(mode)
-        needed = math.ceil((800 if case.solution is None else 25) / rate) + 20 * self.B
-        trial = self._attempt(replace(case, start=start, tolerance=0), schedule, min(needed, 6_000))
-        grew = trial.failure == "growth" or (trial.error or 0) > 100 * (trial.first_error or math.inf)
+        if exactly_linear or case.error is None:
+            start = centre + (centre.abs().max().item() or 1) * torch.from_numpy(mode)
+        else:
+            nudges = np.maximum(1e-9 * case.error.scale, 1e3 * EPSILON * centre.abs().amax(0).numpy())
+            start = centre + torch.from_numpy(mode / (np.abs(mode) / nudges).max())
+        needed = math.ceil((800 if case.solution is None else 25) / rate) + 20 * self._space.bound
+        ticks = min(needed, LONGEST_CONFIRMATION)
+        grew = self._grows(replace(case, start=start), schedule, ticks * stride, centre)
         # A kink at the solution can mislead the linearisation, and these rules have none.
-        if grew or (needed > trial.ticks and (exactly_linear or (isinstance(case.rule, Descent) and rate > 1e-5))):
-            return Witness("growth", schedule, start, trial if grew else replace(trial, ticks=needed), rate)
+        smooth = exactly_linear or (isinstance(case.rule, Descent) and rate > max(1e-5, linear.noise))
+        if grew or (needed > ticks and smooth):
+            trial = Trial("growth", (ticks if grew else needed) * stride, None)
+            return Witness("growth", schedule, start, trial, rate / stride)
         return None
+
+    def _grows(self, case: Case, schedule: Schedule, ticks: int, centre: Tensor) -> bool:
+        """Whether the run ends over a hundred times as far from the centre as it began, and is not on its way back."""
+        simulator, gaps = case.simulator(schedule, ticks, tolerance=0), [(case.start - centre).abs().max().item()]
+        while simulator.status is None:
+            simulator.advance()
+            gaps.append((simulator.engine.h - centre).abs().max().item())
+        self.runs, self.ticks = self.runs + 1, self.ticks + simulator.tick
+        last = max(gaps[-1 - len(gaps) // 10 :])
+        return not math.isfinite(gaps[-1]) or last > max(100 * gaps[0], max(gaps) / 10)
 
     def _in_full(self, pool: list[Pattern]) -> Witness | None:
         """Whole runs from the start, which also find wrong limits and cycles."""
-        cost = 1 + self._entries / 3_000 + self._graph.n / 30
-        left = self.effort * (3_000 if isinstance(self.case.rule, Descent) else 60_000) / cost
-        ticks = self.budget or max(20, int(left / 3))
-        for pattern in pool:
-            if left <= 0 and not self.budget:
+        most = self.ticks + self.work() * self._space.stride
+        for done, pattern in enumerate(pool):
+            if self.ticks >= most and not self.budget and (done >= 2 or self.undecided):
                 break
-            trial = self._attempt(self.case, pattern.schedule(self._graph), ticks)
-            left -= trial.ticks
-            if trial.failure and (self.budget or trial.failure != "budget"):
-                return self._shrunk_run(pattern, trial, ticks)
+            if witness := self.run_one(self._space.schedule(pattern)):
+                return self._shrunk_run(pattern, witness.trial)
         return None
 
-    def _shrunk_run(self, pattern: Pattern, trial: Trial, ticks: int) -> Witness:
-        ticks = ticks if trial.failure == "budget" else min(ticks, 3 * trial.ticks)
+    def _shrunk_run(self, pattern: Pattern, trial: Trial) -> Witness:
+        ticks = min(self._ticks_for_a_run(), 3 * trial.ticks)
 
         def fails(simple: Pattern) -> bool:
             nonlocal trial
-            again = self._attempt(self.case, simple.schedule(self._graph), ticks)
+            again = self._attempt(self._space.schedule(simple), ticks)
             trial = again if again.failure == trial.failure else trial
             return trial is again
 
-        schedule = self._shrink(pattern, fails, max(8, 60_000 // max(trial.ticks, 1))).schedule(self._graph)
+        tries = int(60_000 * self._space.stride / self._cost()) // max(trial.ticks, 1)
+        pattern = self._shrink(pattern, fails, max(3, tries))
         assert trial.failure
-        return Witness(trial.failure, schedule, self.case.start, trial)
+        return Witness(trial.failure, self._space.schedule(pattern), self.case.start, trial)
 
     def _shrink(self, pattern: Pattern, fails: Callable[[Pattern], bool], tries: int) -> Pattern:
-        options = candidates.simpler(self._graph, self.B, pattern)
+        options = candidates.simpler(self._space, pattern)
         for _ in range(tries):
             if (option := next(options, None)) is None:
                 break
             if fails(option):
-                pattern, options = option, candidates.simpler(self._graph, self.B, option)
+                pattern, options = option, candidates.simpler(self._space, option)
         return pattern
 
-    def _attempt(self, case: Case, schedule: Schedule, ticks: int) -> Trial:
-        trial = attempt(case, schedule, ticks)
+    def _attempt(self, schedule: Schedule, ticks: int) -> Trial:
+        trial = attempt(self.case, schedule, ticks, extrapolate=not self.budget)
         self.runs, self.ticks = self.runs + 1, self.ticks + trial.ticks
         return trial
 
@@ -179,12 +237,17 @@ def reach(B: int, entries: int) -> int:
     return max(min(B, 2), min(B, MAX_DELAY, int(WORK / (150 * entries))))
 
 
-def linearise(rule: Rule, solution: Tensor | None) -> Linearisation | None:
+def linearise(rule: Rule, solution: Tensor | None, error: ErrorMeasure | None) -> Linearisation | None:
     """None if there is no finite solution to be near, or the matrix would be too large."""
     centre = torch.zeros_like(rule.start()) if isinstance(rule, Linear) else solution
     if centre is None or rule.depth is not None or not centre.isfinite().all():
         return None
     if entries_in(rule, centre) * max(1, rule.graph.in_degree.max() / 50) > 5e6:
         return None
-    linear = Linearisation.of(rule, centre, 1e6 if isinstance(rule, Linear) else 1e-5)  # a long nudge hides the offset
+    if isinstance(rule, Linear):  # a long nudge hides the offset
+        scales = np.full(centre.shape[1], 1e11 * (rule.offset.abs().max().item() or 1))
+    else:
+        assert error
+        scales = error.scale
+    linear = Linearisation.of(rule, centre, scales)
     return linear if np.isfinite(linear.matrix.data).all() else None

@@ -1,18 +1,27 @@
-"""Running a rule under one schedule on the real engine, and saying whether that proved anything."""
+"""Running a rule under one schedule on the real engine, and saying what that showed."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from asyncgnn.graphs.graph import Floats
+from asyncgnn.rules.error import EPSILON, ErrorMeasure
 from asyncgnn.rules.rule import Rule
 from asyncgnn.simulation.monitor import Goal
 from asyncgnn.simulation.schedule import Schedule
 from asyncgnn.simulation.simulator import Setup, Simulator
 from asyncgnn.simulation.timings.recorded import Given
+from asyncgnn.testing.cycles import CycleSearch
+from asyncgnn.testing.extrapolation import Extrapolator
+from asyncgnn.theory import proofs
 
 Failure = Literal["growth", "wrong limit", "cycle", "drift", "budget"]
+LEVELS = 30  # the factor between the distances from an extrapolated limit at which the rule is probed
+MISMATCH = 0.3  # the share by which its moves there may differ from its present ones, scaled down
 
 
 @dataclass(frozen=True)
@@ -22,76 +31,135 @@ class Case:
     rule: Rule
     start: Tensor
     solution: Tensor | None
+    error: ErrorMeasure | None
     B: int
     tolerance: float
 
     def simulator(self, schedule: Schedule, ticks: int, tolerance: float) -> Simulator:
-        if tolerance:  # a step under test may be too small for the tolerance, which is no fault of the rule
-            tolerance = max(tolerance, 1e-15 * self.rule.amplification)
-        setup = Setup(self.rule.graph, self.rule, self.start, Goal(self.solution, None, tolerance), self.B)
-        return Simulator(setup, Given(schedule=schedule), ticks=ticks)
+        # A step under test may be too small to reach the tolerance. A run would refuse it, and here it goes on.
+        tolerance = tolerance if tolerance >= EPSILON * self.rule.amplification else 0
+        goal = Goal(
+            self.solution, self.error, None, tolerance, lambda: bool(proofs.contraction_proof(self.rule, False))
+        )
+        return Simulator(
+            Setup(self.rule.graph, self.rule, self.start, goal, self.B), Given(schedule=schedule), ticks=ticks
+        )
+
+    def states(self, schedule: Schedule, ticks: int) -> list[tuple[int, Floats]]:
+        """The blocks at the start and after each tick with updates, each with the number of ticks that have passed."""
+        simulator, states = self.simulator(schedule, ticks, tolerance=0), [(0, self.start.numpy())]
+        while simulator.status is None:
+            simulator.advance()
+            states.append((simulator.tick, simulator.engine.h.numpy().copy()))
+        return states
 
 
 @dataclass(frozen=True)
 class Trial:
-    failure: Failure | None  # `budget` only says that the run had not converged when its ticks ran out
+    failure: Failure | None  # `budget` only says that nothing was certain when its ticks ran out
     ticks: int
-    first_error: float | None
     error: float | None
+    limit: float | None = None  # the error of its extrapolated limit, if it has one
+    came_within: bool = False  # whether it stayed within the tolerance on the way, long enough for a run to stop
 
 
-def attempt(case: Case, schedule: Schedule, ticks: int) -> Trial:
-    """Run until it converges, diverges, repeats itself away from the answer, or has used its ticks."""
-    simulator = case.simulator(schedule, ticks, case.tolerance)
-    first, period = simulator.monitor.error, schedule.ticks - (schedule.loop or 0)
-    # The future depends on no more of the past than the oldest value in use.
-    watch = _Repeats(period, (3 if case.rule.relays else 1) * case.B) if schedule.loop is not None else None
-    failure: Failure | None = None
+def attempt(case: Case, schedule: Schedule, ticks: int, *, extrapolate: bool = True) -> Trial:
+    """Run until its limit is known to be right or wrong, or it has used its ticks.
+
+    The limit is right if the run stays converged, or heads for a limit within the tolerance. Without `extrapolate`,
+    it must have converged first.
+    """
     with np.errstate(all="ignore"):
-        while simulator.status is None and failure is None:
+        return _Attempt(case, schedule, ticks, extrapolate).run()
+
+
+class _Attempt:
+    def __init__(self, case: Case, schedule: Schedule, ticks: int, extrapolate: bool) -> None:
+        self._case, self._schedule, self._extrapolate = case, schedule, extrapolate
+        self._simulator = case.simulator(schedule, ticks, case.tolerance)
+        self._converged: tuple[int, int] | None = None  # when its last spell of convergence began, and was first seen
+        self._spells = 0
+        self._limit: float | None = None
+        self._cycles = self._extrapolator = None
+        if schedule.loop is not None and case.rule.depth is None:
+            period = schedule.ticks - schedule.loop
+            # The future depends on no more of the past than the oldest value in use.
+            self._memory = (3 if case.rule.relays else 1) * case.B + period
+            self._cycles = CycleSearch(period, self._memory, case.error, case.tolerance)
+            self._extrapolator = Extrapolator(period, case.error) if case.error else None
+
+    def run(self) -> Trial:
+        simulator = self._simulator
+        while True:
             simulator.advance()
-            error = simulator.monitor.error
-            if watch and simulator.tick > schedule.ticks and case.rule.depth is None:
-                failure = watch.see(simulator.tick, simulator.engine.h.numpy(), error, simulator.setup.goal.tolerance)
-    error = simulator.monitor.error
-    if simulator.status == "diverged":
-        failure = "growth"
-    elif simulator.status == "finished" and error is not None and error > case.tolerance:
-        failure = "wrong limit"
-    elif simulator.status in ("out_of_ticks", "stalled"):
-        failure = failure or "budget"
-    return Trial(failure, simulator.tick, first, error)
+            if simulator.status not in (None, "converged"):
+                return self._trial(self._verdict_at_end())
+            if self._stays_converged():
+                return self._trial(None)
+            if self._cycles and simulator.tick > self._schedule.ticks:
+                h = simulator.engine.h.numpy()
+                if found := self._cycles.see(simulator.tick, h, simulator.monitor.error):
+                    return self._trial(None if found == "right" else found)
+                if self._heads_for_the_answer(h):
+                    return self._trial(None)
 
+    def _trial(self, failure: Failure | None) -> Trial:
+        return Trial(failure, self._simulator.tick, self._simulator.monitor.error, self._limit, self._spells > 0)
 
-class _Repeats:
-    """Brent's cycle search: hold a stretch of states, and wait for the run to go through the same stretch again."""
+    def _stays_converged(self) -> bool:
+        """A slow drift passes through the tolerance too, so a run that has converged goes on for a while."""
+        simulator, reached = self._simulator, self._simulator.monitor.reached
+        if self._converged and (reached is None or reached[0] != self._converged[0]):
+            self._converged = None
+        if simulator.status == "converged" and reached:
+            simulator.go_on()
+            if self._converged is None:
+                self._converged, self._spells = (reached[0], simulator.tick), self._spells + 1
+        return self._converged is not None and simulator.tick > 3 * self._converged[1] + 200
 
-    def __init__(self, period: int, memory: int) -> None:
-        self._period, self._memory, self._wait = period, memory + period, 0
-        self._since, self._lag = -1, 0
-        self._held: dict[int, np.ndarray] = {}
-        self._worst = 0.0
+    def _verdict_at_end(self) -> Failure | None:
+        simulator, error = self._simulator, self._simulator.monitor.error
+        if simulator.status == "finished":
+            return "wrong limit" if error is not None and error > self._case.tolerance else None
+        if simulator.status == "diverged":  # ticks that run out early may cut short a transient
+            early = simulator.limit <= simulator.tick <= simulator.monitor.divergence.crossing
+            return "budget" if early else "growth"
+        held = self._converged and (self._spells == 1 or self._converged[0] < 0.75 * simulator.tick)
+        return None if held else "budget"
 
-    def see(self, tick: int, h: np.ndarray, error: float | None, tolerance: float) -> Failure | None:
-        if self._since < 0 or (not self._lag and tick > self._since + self._wait):
-            self._since, self._held, self._worst = tick, {}, 0.0
-            self._wait = min(2 * self._wait + 3 * self._memory, 40 * self._memory + 200)
-        self._worst = max(self._worst, error or 0)
-        if tick <= self._since + self._memory:
-            self._held[tick] = h.copy()
-            return None
-        lag = self._lag or tick - self._since
-        if lag % self._period or tick - lag not in self._held or not _same(h, self._held[tick - lag]):
-            self._lag = 0
-            return None
-        self._lag = lag
-        if tick - lag < max(self._held):
-            return None
-        still, self._since, self._lag = all(_same(h, held) for held in self._held.values()), -1, 0
-        if error is None:
-            return None if still else "cycle"
-        return None if self._worst <= tolerance else "wrong limit" if still else "cycle"
+    def _heads_for_the_answer(self, h: Floats) -> bool:
+        error, tolerance = self._case.error, self._case.tolerance
+        if not (error and self._extrapolator and (found := self._extrapolator.see(self._simulator.tick, h))):
+            return False
+        limit, doubt = found
+        limit_error = error(torch.from_numpy(limit))
+        self._limit = limit_error if doubt < 0.1 * max(limit_error, tolerance) else None
+        allowed = self._extrapolate or self._converged is not None
+        return allowed and limit_error + doubt <= tolerance and self._looks_the_same_nearer(h, limit, error)
 
+    def _looks_the_same_nearer(self, h: Floats, limit: Floats, error: ErrorMeasure) -> bool:
+        """Whether the rule rests at the limit, and moves at every scale down to the tolerance as it does now.
 
-def _same(a: np.ndarray, b: np.ndarray) -> bool:
-    return bool(((a == b) | (np.abs(a - b) <= 2e-15 * np.abs(b).max(initial=0, where=np.isfinite(b)))).all())
+        Extrapolation assumes so. A rule that ignores small differences, or rounds its values, does not.
+        """
+        tolerance, way = self._case.tolerance, np.where(h == limit, 0, h - limit)
+
+        def probe(share: float) -> list[Floats]:
+            case = replace(self._case, start=torch.from_numpy(limit + share * way))
+            return [state for _, state in case.states(self._schedule, self._schedule.ticks + 3 * self._memory)]
+
+        centre = probe(0)
+        if not max(max(error(torch.from_numpy(state)), error.between(limit, state)) for state in centre) <= tolerance:
+            return False
+        if (distance := error.between(limit, h)) <= tolerance:
+            return True
+        here = probe(1)
+        moved = max(error.between(h, state) for state in here)
+        rounding = 8 * error.between(limit, np.nextafter(limit, np.inf))
+        for share in np.geomspace(1, tolerance / distance, 1 + math.ceil(math.log(distance / tolerance, LEVELS)))[1:]:
+            expected = [
+                np.where(far == still, still, still + share * (far - still)) for far, still in zip(here, centre)
+            ]
+            if not max(map(error.between, expected, probe(share))) <= MISMATCH * share * moved + rounding:
+                return False
+        return True

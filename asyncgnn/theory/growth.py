@@ -14,6 +14,7 @@ from asyncgnn.theory.linearisation import Linearisation
 from asyncgnn.theory.patterns import Pattern
 
 DENSE = 260  # up to this many numbers of state, the whole map is built
+LONG_RUN = 30  # spans of a run that stands in for eigenvalues that could not be told apart
 
 
 class Errors:
@@ -75,10 +76,10 @@ class Growth(NamedTuple):
     mode: Floats  # the blocks of the error that grows fastest, at unit size
 
 
-def growth(linear: Linearisation, pattern: Pattern) -> Growth:
-    """From the spectral radius. On a large state, a rate too near 0 to resolve is given as 0."""
+def growth(linear: Linearisation, pattern: Pattern, dense: int | None = None) -> Growth:
+    """From the spectral radius. On a state of over `dense` numbers, a rate too near 0 to resolve is given as 0."""
     errors = Errors(linear, [pattern])
-    if errors.size <= DENSE:
+    if errors.size <= (dense or DENSE):
         ticks = pattern.period
         whole, sizes = Errors(linear, [pattern], errors.size).advance(np.eye(errors.size), ticks)
         values, vectors = np.linalg.eig(whole)
@@ -101,6 +102,7 @@ def _arnoldi(errors: Errors, ticks: int, start: Floats) -> tuple[float, Floats]:
     )
     try:
         (value,), vectors = eigs(operator, 1, v0=start, ncv=14, tol=1e-4, maxiter=4)
-    except ArpackError:
-        return 0, start
+    except ArpackError:  # many modes are about as fast, so see whether together they grow
+        state, (rate,) = errors.trend(start[:, None], LONG_RUN * ticks)
+        return rate if rate * LONG_RUN * ticks > 1 else 0, state[:, 0]
     return 0 if abs(abs(value) - 1) < 1e-3 else np.log(abs(value) + 1e-300) / ticks, vectors[:, 0]

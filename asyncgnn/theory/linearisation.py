@@ -1,14 +1,18 @@
 """A rule's update near its solution, as a sparse matrix."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from asyncgnn.graphs.graph import Graph, Ints
+from asyncgnn.graphs.graph import Floats, Graph, Ints
+from asyncgnn.rules.algebra import contracts
 from asyncgnn.rules.batch import Batch
+from asyncgnn.rules.error import EPSILON
 from asyncgnn.rules.rule import Rule
 
 
@@ -26,14 +30,19 @@ class Linearisation:
     owner: Ints  # the node that computes each entry of the output
     matrix: sparse.csr_array
     by_step: sparse.csr_array | None = None
+    noise: float = 0  # about how far rounding may have moved an entry
 
     @classmethod
-    def of(cls, rule: Rule, h: Tensor, nudge: float = 1e-5) -> "Linearisation":
-        """By central differences, so any rule will do. One probe serves every node, as none sees another's inputs."""
+    def of(cls, rule: Rule, h: Tensor, scales: Floats) -> "Linearisation":
+        """By central differences, so any rule will do. One probe serves every node, as none sees another's inputs.
+
+        `scales` holds, for each column, the distance over which the rule may bend.
+        """
         graph, whole, nodes = rule.graph, Batch(rule.graph), np.arange(rule.graph.n)
         channel = rule.channels()
         inbox = rule.announce(h)[channel]
-        width, payload, size = h.shape[1], inbox.shape[1], nudge * (h.abs().max().item() or 1)
+        width, payload, rounding = h.shape[1], inbox.shape[1], EPSILON * h.abs().amax(0).numpy()
+        nudges = scales * np.maximum(1e-5, np.cbrt(rounding / scales))  # longer where values are far from 0
         owner = np.append(nodes.repeat(width), (np.sort(graph.src) if rule.per_link else nodes).repeat(payload))
         point = torch.cat([h.flatten(), inbox.flatten()])
 
@@ -49,16 +58,44 @@ class Linearisation:
                 nodes * width + place if place < width else h.numel() + graph.first_in[:-1] * payload + place - width
             )
             probed = column[place < width + graph.in_degree * payload]
+            size = float(nudges[(place if place < width else (place - width) % payload) % width])
             slope = (output(probed, size) - output(probed, -size)) / (2 * size)
             rows.append(moved := np.flatnonzero(slope))
             columns.append(column[owner[moved]])
             values.append(slope[moved])
         entries = np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))
-        return cls(graph, width, payload, channel, owner, sparse.csr_array(entries, shape=(len(owner), len(point))))
+        matrix = sparse.csr_array(entries, shape=(len(owner), len(point)))
+        return cls(graph, width, payload, channel, owner, matrix, noise=10 * float((rounding / nudges).max()))
 
     @property
     def entries(self) -> int:
         return self.matrix.nnz + (0 if self.by_step is None else self.by_step.nnz)
+
+    @cached_property
+    def _sources(self) -> Ints:
+        """For each input, the output that it is a copy of."""
+        blocks = self.graph.n * self.width
+        sent = blocks + self.channel[:, None] * self.payload + np.arange(self.payload)
+        return np.append(np.arange(blocks), sent)
+
+    def _feedback(self, matrix: sparse.csr_array) -> sparse.csr_array:
+        """How strongly each output depends on each, whatever the delays."""
+        entries, size = abs(matrix).tocoo(), len(self.owner)
+        return sparse.csr_array((entries.data, (entries.row, self._sources[entries.col])), shape=(size, size))
+
+    def contracts(self) -> bool:
+        """Whether it is a contraction in some weighted max norm, by more than rounding can explain."""
+        return contracts(self._feedback(self.matrix) * (1 + 1e-9 + self.noise))
+
+    def without_feedforward(self) -> "Linearisation":
+        """Without the links that lie on no cycle. They change no growth rate, and can make an error grow for a while."""
+        entries = self.matrix.tocoo()
+        reader, sender = self.owner[entries.row], self.owner[self._sources[entries.col]]
+        reads = sparse.csr_array((np.ones(len(reader)), (reader, sender)), shape=(self.graph.n,) * 2)
+        group = connected_components(reads, connection="strong")[1]
+        kept = group[reader] == group[sender]
+        matrix = sparse.csr_array((entries.data[kept], (entries.row[kept], entries.col[kept])), shape=self.matrix.shape)
+        return replace(self, matrix=matrix)
 
     def towards(self, other: "Linearisation", step: float) -> "Linearisation":
         """The map at any step, from this one at step 0 and `other` at `step`."""

@@ -1,5 +1,7 @@
 """What the nodes of a graph are to compute, before it has a timing or a step."""
 
+import copy
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -12,14 +14,15 @@ from asyncgnn.errors import InputError, SolverError, blame
 from asyncgnn.graphs.graph import Floats, Graph, as_rows
 from asyncgnn.rules.algorithm import Algorithm
 from asyncgnn.rules.energy import NodeEnergy
+from asyncgnn.rules.error import Disagreement, Distance, ErrorMeasure, Precision
 from asyncgnn.rules.linear import Linear, Quadratic, QuadraticDescent, System
-from asyncgnn.rules.newton import minimise
+from asyncgnn.rules.newton import find_minimum
 from asyncgnn.rules.protocols import Compensated, Exact, Relayed
 from asyncgnn.rules.rule import Rule
 from asyncgnn.simulation.monitor import Judge
 from asyncgnn.simulation.timings.timing import Pace
 from asyncgnn.theory import steps
-from asyncgnn.theory.curvature import Curvature, certify, estimate, of_quadratic
+from asyncgnn.theory.curvature import Curvature, certify, estimate, of_quadratic, out_of_step, setting_out
 
 
 @dataclass
@@ -55,7 +58,7 @@ class Problem:
     def _minimum(self) -> tuple[Tensor, Curvature]:
         """Together, so that the solver's Hessians, which are larger than a run's whole state, can be let go."""
         assert isinstance(self.subject, NodeEnergy)
-        minimum = minimise(self.subject, self.subject.start())
+        minimum = find_minimum(self.subject)
         h, path = minimum.h, minimum.path
         del minimum
         curvature = estimate(self.subject, [*path, h])
@@ -87,6 +90,59 @@ class Problem:
         """The one that proofs use: exact or certified."""
         return certify(self.subject) if isinstance(self.subject, NodeEnergy) else self.curvature
 
+    def start(self, given: Any = None) -> Tensor:
+        """The model's own starting state, or `zeros`, `normal` or the values in its place."""
+        subject = self.subject
+        own = (
+            torch.zeros(subject.offset.shape, dtype=torch.float64)
+            if isinstance(subject, Quadratic)
+            else subject.start()
+        )
+        if given is None or isinstance(given, str):
+            if given == "normal":
+                return torch.from_numpy(np.random.default_rng(0).standard_normal(own.shape))
+            return torch.zeros_like(own) if given == "zeros" else own
+        with blame("start"):
+            values = as_rows(given, len(own), "starting values", "nodes", infinite=bool(own.isinf().any()))
+            if values.shape != own.shape:
+                raise InputError(f"start has {values.shape[1]} value(s) a node, and a block has {own.shape[1]}.")
+        return torch.from_numpy(values)
+
+    def started_from(self, start: Tensor, *, present: Tensor | None = None, resets: bool = False) -> Self:
+        """The problem as a run meets it, whose solution and curvature allow for where that run sets out.
+
+        It does so from `start`, or from `present` when the inputs change in mid-run. With `resets`, nodes may go
+        back to `start` at any time.
+        """
+        subject, met = self.subject, copy.copy(self)
+        if isinstance(subject, Rule) and subject.has_solution and not start.equal(subject.start()):
+            with suppress(SolverError):  # the limit from the model's own start is then the only answer known
+                met.solution = subject.solve(start)
+                return met
+        met.solution, met.curvature = self.solution, self.curvature
+        if isinstance(subject, NodeEnergy) and isinstance(self.solution, Tensor) and (known := self.curvature):
+            origin = start if present is None else present
+            try:
+                if not origin.equal(subject.start()):
+                    known = known.widened(estimate(subject, [origin, self.solution]))
+                if subject.bends_without_limit:
+                    known = setting_out(subject, known, origin)
+                    known = out_of_step(subject, known, start, self.solution) if resets else known
+            except (SolverError, np.linalg.LinAlgError):
+                known = None
+            met.curvature = known if known and np.isfinite(known.total).all() else None
+        return met
+
+    def error_measure(
+        self, start: Tensor, precision: Precision, before: ErrorMeasure | None = None
+    ) -> ErrorMeasure | None:
+        """How far a state is from the answer, if there is one. `before` is the measure under the previous inputs."""
+        if isinstance(self.solution, SolverError):
+            return None
+        if self.solution is None:
+            return Disagreement(self.graph.components, start, precision, before)
+        return Distance(self.graph.components, self.solution, start, precision, before)
+
     def choices(self, protocol: str | None, step: Any) -> tuple[str | None, Any]:
         """The protocol and the step with their defaults, once those without effect have been refused."""
         energy = isinstance(self.subject, NodeEnergy)
@@ -100,15 +156,29 @@ class Problem:
             Exact.check_hubs(self.graph)
         return protocol or ("relayed" if energy else None), step or ("local" if stepped else None)
 
+    def links(self, protocol: str | None) -> Graph:
+        """The links that the nodes talk over."""
+        if isinstance(self.subject, NodeEnergy) and protocol == "exact":
+            return Exact(self.subject, np.zeros(self.graph.n)).graph
+        return self.graph
+
     def sizes(self, protocol: str | None, step: float | steps.StepName | None, B: int, pace: Pace) -> Floats:
         """The step at each node. No `step` is that of the compensated protocol."""
         if not isinstance(step, str | None):
             return np.full(self.graph.n, float(step))
         if (known := self.curvature) is None:
-            raise InputError(f"the curvature is unknown, as {self.solution}. Give the step as a number.", ("step",))
+            why = self.solution if isinstance(self.solution, SolverError) else "it is not finite at the start"
+            raise InputError(f"the curvature is unknown, as {why}. Give the step as a number.", ("step",))
         if step is None:
             return 1 / known.total
         return steps.SHARE[step] * steps.bound(step, known, B, pace, protocol == "relayed")
+
+    def rule(self, protocol: str | None, sizes: Floats | None) -> Rule:
+        """What the nodes run. Only a model that descends a gradient needs a protocol and steps."""
+        if isinstance(self.subject, Rule):
+            return self.subject
+        assert sizes is not None
+        return self.descent(protocol, sizes)
 
     def descent(self, protocol: str | None, sizes: Floats) -> Rule:
         subject, known = self.subject, self.curvature
@@ -122,17 +192,3 @@ class Problem:
         if known and known.convexity > 0 and sizes.min() > 0:
             rule.amplification = max(1, 1 / (known.convexity * sizes.min()))
         return rule
-
-
-def start_of(rule: Rule, given: Any) -> Tensor:
-    """The rule's own starting state, or `zeros`, `normal` or the values in its place."""
-    start = rule.start()
-    if given is None or isinstance(given, str):
-        if given == "normal":
-            return torch.from_numpy(np.random.default_rng(0).standard_normal(start.shape))
-        return torch.zeros_like(start) if given == "zeros" else start
-    with blame("start"):
-        values = as_rows(given, len(start), "starting values", "nodes")
-        if values.shape != start.shape:
-            raise InputError(f"start has {values.shape[1]} value(s) a node, and a block has {start.shape[1]}.")
-    return torch.from_numpy(values)

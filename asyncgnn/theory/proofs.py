@@ -1,4 +1,4 @@
-"""Theorems that cover every schedule within B, and the checks of their conditions."""
+"""Theorems that cover every schedule that a timing can make, and the checks of their conditions."""
 
 import numpy as np
 from scipy import sparse
@@ -6,58 +6,101 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import ArpackError, eigs
 from torch import Tensor
 
-from asyncgnn.errors import SolverError
 from asyncgnn.graphs.graph import Floats
-from asyncgnn.rules.algebra import direct_solver
+from asyncgnn.rules.algebra import BELOW_ONE, contracts, on_cycles
 from asyncgnn.rules.bellman_ford import BellmanFord
 from asyncgnn.rules.consensus import Consensus
-from asyncgnn.rules.linear import Linear
+from asyncgnn.rules.linear import Linear, Quadratic, QuadraticDescent
 from asyncgnn.rules.pagerank import PageRank
 from asyncgnn.rules.rule import Rule
-from asyncgnn.simulation.timings.timing import Pace
+from asyncgnn.simulation.timings.timing import Guarantees
 from asyncgnn.theory import steps
 from asyncgnn.theory.curvature import Curvature
 
-BELOW_ONE = 1 - 1e-12  # so that rounding proves nothing
 DENSE = 1_500
 
 
-def prove(rule: Rule, B: int, start: Tensor) -> str | None:
-    """Why the rule converges under every schedule within B, if a theorem that needs no curvature says so."""
+def prove(rule: Rule, timing: Guarantees, start: Tensor) -> str | None:
+    """Why the rule converges under every such schedule, if a theorem that needs no curvature says so."""
+    if timing.obstacle:
+        return None
     if isinstance(rule, Consensus):
-        return _agreement(rule)
+        return None if timing.bounded == "never" else _agreement(rule)
     if isinstance(rule, BellmanFord) and rule.graph.weight.min(initial=0) >= 0 and start.equal(rule.start()):
         return (
-            "No length is negative, and from +∞ every estimate is the length of a path and only falls, so each hop of "
-            "a shortest path is settled within 2B ticks."
+            "No length is negative, and from +∞ every estimate is the length of a path and only falls, so the hops of "
+            "a shortest path are settled one by one."
         )
+    return contraction_proof(rule, in_lock_step=timing.ticks == 1 and timing.bounded == "always")
+
+
+def contraction_proof(rule: Rule, in_lock_step: bool) -> str | None:
+    """Why the rule converges from any state: under any delays, or else in lock-step if it runs so."""
     if isinstance(rule, Linear | PageRank):
-        if _contracts(abs(rule.mixing.matrix)):
+        if contracts(abs(rule.mixing.matrix)):
             return (
                 f"ρ(|M|) = {contraction_factor(rule):.4g} < 1, so the update is a contraction in a weighted max norm, "
                 "which converges under any delays (Chazan and Miranker)."
             )
-        if B == 1 and rule.graph.n <= DENSE and (radius := _radius(rule.mixing.matrix)) < 1 - 1e-6:
-            return f"B = 1 allows only lock-step, in which the error shrinks by ρ(M) = {radius:.4g} a tick."
-    elif (factor := contraction_factor(rule)) is not None and factor < BELOW_ONE:
+        if in_lock_step and rule.graph.n <= DENSE and (radius := _radius(rule.mixing.matrix)) < 1 - 1e-6:
+            return f"This timing allows only lock-step, in which the error shrinks by ρ(M) = {radius:.4g} a tick."
+    elif (factor := rule.certified_contraction()) is not None and factor < BELOW_ONE:
         return f"The update contracts by {factor:.6g} in a weighted max norm, so it converges under any delays."
     return None
 
 
-def prove_descent(curvature: Curvature | None, sizes: Floats, B: int, protocol: str | None) -> str | None:
-    """The same for a gradient rule with these steps, from exact or certified curvature."""
-    if curvature is None or curvature.basis == "estimated" or curvature.convexity <= 0 or protocol == "compensated":
+def prove_descent(curvature: Curvature | None, sizes: Floats, timing: Guarantees, protocol: str | None) -> str | None:
+    """The same as `prove` for a gradient rule with these steps, from exact or certified curvature."""
+    if not _is_certain(curvature) or protocol == "compensated":
         return None
-    share = float((sizes * steps.local_load(curvature, B, Pace(1, B), protocol == "relayed")).max())
+    if timing.obstacle or timing.resets or timing.bounded != "always":
+        return None
+    assert curvature
+    share = float((sizes * steps.local_load(curvature, timing.B, timing.pace, protocol == "relayed")).max())
     if share < BELOW_ONE:
         return f"The step is at most {share:.3g} of the local bound, with {curvature.basis} curvature, and E is strongly convex."
-    bound = steps.bound("lipschitz", curvature, B, Pace(1, B), relayed=False)
+    bound = steps.bound("lipschitz", curvature, timing.ticks, timing.pace, relayed=False)
     one_step = np.array_equal(sizes[curvature.graph.src], sizes[curvature.graph.dst])
     if protocol != "relayed" and one_step and (sizes < BELOW_ONE * bound).all():
         return (
             f"The step is below α₀/L, with {curvature.basis} L = {curvature.lipschitz:.4g} (Bertsekas and Tsitsiklis)."
         )
     return None
+
+
+def proved_step(curvature: Curvature | None, quadratic: Quadratic | None, B: int, protocol: str | None) -> float | None:
+    """The largest step, the same at every node, that has a proof for every schedule within B. It errs low by 0.1%."""
+    if not _is_certain(curvature):
+        return None
+    assert curvature
+    timing, relayed = Guarantees.within(B), protocol == "relayed"
+    names: list[steps.StepName] = ["local"] if relayed else ["local", "lipschitz"]
+    proved = max(float(steps.bound(name, curvature, B, timing.pace, relayed).min()) for name in names)
+    if quadratic:
+        proved = max(proved, _contracting_step(quadratic, B == 1))
+    return proved / 1.001
+
+
+def _contracting_step(quadratic: Quadratic, in_lock_step: bool) -> float:
+    """The largest step at which descent is a contraction, or 0 if there is none."""
+    lowest, highest = quadratic.spectrum
+    high = 2 / highest
+    if in_lock_step and quadratic.graph.n <= DENSE and lowest > 1e-6 * highest:
+        return high
+
+    def contracts_at(step: float) -> bool:
+        return contracts(abs(QuadraticDescent(quadratic, np.full(quadratic.graph.n, step)).mixing.matrix))
+
+    if not contracts_at(low := 1 / quadratic.graph.loops.max()):  # no other step contracts unless this one does
+        return 0
+    while high > 1.0005 * low:
+        middle = (low * high) ** 0.5
+        low, high = (middle, high) if contracts_at(middle) else (low, middle)
+    return low
+
+
+def _is_certain(curvature: Curvature | None) -> bool:
+    return curvature is not None and curvature.basis != "estimated" and curvature.convexity > 0
 
 
 def has_no_fixed_point(rule: Rule) -> bool:
@@ -72,23 +115,12 @@ def has_no_fixed_point(rule: Rule) -> bool:
 
 def contraction_factor(rule: Rule) -> float | None:
     """In the best weighted max norm that is known for the rule. Below 1, no delay can stop convergence."""
-    return _radius(abs(rule.mixing.matrix)) if isinstance(rule, Linear | PageRank) else getattr(rule, "factor", None)
-
-
-def _contracts(matrix: sparse.csr_array) -> bool:
-    """Whether a non-negative matrix has ρ < 1, shown by positive weights w with Aw < w."""
-    n = matrix.shape[0]
-    if min(matrix.sum(0).max(), matrix.sum(1).max()) < BELOW_ONE:  # equal weights, for it or for its transpose
-        return True
-    try:
-        weights = direct_solver(sparse.eye_array(n) - matrix)(np.ones(n))
-    except SolverError:
-        return False
-    return bool((weights > 0).all() and (matrix @ weights < BELOW_ONE * weights).all())
+    return _radius(abs(rule.mixing.matrix)) if isinstance(rule, Linear | PageRank) else rule.certified_contraction()
 
 
 def _radius(matrix: sparse.csr_array) -> float:
     """The spectral radius, or for a large matrix whose radius cannot be found, a bound above it."""
+    matrix = on_cycles(matrix)
     if matrix.shape[0] <= DENSE:
         return float(np.abs(np.linalg.eigvals(matrix.toarray())).max())
     try:

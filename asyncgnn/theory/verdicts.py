@@ -10,7 +10,7 @@ from asyncgnn.storage import FORMAT
 
 @dataclass(frozen=True)
 class Verdict:
-    """Over every schedule within B. `proved` rests on a theorem, and `refuted` on a run that fails."""
+    """Over every schedule that B and the clocks allow. `proved` rests on a theorem, and `refuted` on a run that fails."""
 
     verdict: Literal["proved", "unrefuted", "refuted"]
     reason: str
@@ -35,6 +35,7 @@ class MapRow(NamedTuple):
     paper: float
     lipschitz: float
     local: float
+    proved_step: float | None  # None where the curvature is only estimated
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,11 +61,16 @@ class Findings:
         return next((row.largest_step for row in self.stability if row.B == self.B), None)
 
     @property
+    def proved_step(self) -> float | None:
+        """The largest step, the same at every node, that has a proof at this B. The true limit lies between the two."""
+        return next((row.proved_step for row in self.stability if row.B == self.B), None)
+
+    @property
     def summary(self) -> dict[str, Any]:
         """The content of verification.json."""
         summary = {
             "format": FORMAT, "B": self.B, "gradient": self.gradient, "lipschitz": self.lipschitz,
-            "largest_step": self.largest_step, "contraction": self.contraction,
+            "largest_step": self.largest_step, "proved_step": self.proved_step, "contraction": self.contraction,
             "curvature": {basis: constants._asdict() for basis, constants in self.curvature.items()},
             "verdicts": {name: asdict(verdict) for name, verdict in self.verdicts.items()},
             "stability": [strict(row._asdict()) for row in self.stability], "notes": list(self.notes),

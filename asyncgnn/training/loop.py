@@ -15,7 +15,7 @@ from asyncgnn.graphs.graph import Graph
 from asyncgnn.interrupts import noting_interrupts
 from asyncgnn.models.model import Model
 from asyncgnn.models.readout import Objective
-from asyncgnn.simulation.simulator import threads_for
+from asyncgnn.simulation.process import threads_for
 from asyncgnn.training.datasets import mini_batches
 from asyncgnn.training.polish import polish
 from asyncgnn.training.recipe import Recipe

@@ -56,7 +56,8 @@ def heading(outcome: Outcome, title: str = "") -> str:
 
 def ending(outcome: Outcome) -> tuple[str, str, str]:
     """The status, when it came, and what it means."""
-    return outcome.status, f"after {_span(outcome, outcome.ticks)}.", _verdict(outcome)
+    cuts = f", with {outcome.cuts}" if outcome.cuts else ""
+    return outcome.status, f"after {_span(outcome, outcome.ticks)}{cuts}.", _verdict(outcome)
 
 
 def sections(outcome: Outcome) -> list[tuple[str, Rows]]:
@@ -80,7 +81,7 @@ def _verdict(outcome: Outcome) -> str:
     if outcome.status == "out_of_ticks" and outcome.tolerance == 0:
         return "Every tick was run, as the tolerance is 0."
     return {
-        "diverged": "The error grew a millionfold, or the state is not finite.",
+        "diverged": "The error grew over a millionfold and did not turn back, or the state is not finite.",
         "finished": "Every node has run its last layer.",
         "stalled": "No node can ever update again.",
         "out_of_ticks": "It had not converged by then.",
@@ -99,10 +100,8 @@ def _charts(outcome: Outcome) -> Iterator[Text]:
 
 def _result(outcome: Outcome) -> Iterator[tuple[str, ...]]:
     if outcome.error is not None:
-        meaning = (
-            "largest gap between nodes" if outcome.h_sync is None else "distance from the synchronous state, relative"
-        )
-        yield "error", f"{outcome.error:.3g}", meaning
+        meaning = "largest gap between nodes" if outcome.h_sync is None else "distance from the synchronous state"
+        yield "error", f"{outcome.error:.3g}", f"{meaning}, over the values' spread"
     if (tracking := outcome.tracking) and tracking.since is not None:
         yield (
             "mean error",

@@ -17,6 +17,8 @@ def plot_stability(findings: Findings) -> Figure:
     axes.set(xscale="log", yscale="log", xlabel="staleness bound B (ticks)", ylabel="step size")
     if found := {row.B: row.largest_step for row in findings.stability if row.largest_step}:
         axes.plot(list(found), list(found.values()), "o-", color=COLOURS[1], label="largest step not refuted")
+    if proved := {row.B: row.proved_step for row in findings.stability if row.proved_step}:
+        axes.plot(list(proved), list(proved.values()), "s-", color=COLOURS[4], label="largest step proved")
     for (name, (label, style)), colour in zip(CLAIMS.items(), (COLOURS[6], COLOURS[0], COLOURS[2])):
         axes.plot(bounds, [getattr(row, name) for row in findings.stability], style, color=colour, label=label)
     if step := findings.verdicts["scenario"].step:

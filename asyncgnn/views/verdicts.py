@@ -26,7 +26,7 @@ def print_findings(findings: Findings, title: str = "") -> None:
             out.print(Padding(Text(verdict.table, no_wrap=True, overflow="ellipsis"), (1, 2), expand=False))
         if verdict.counterexample:
             out.print(f"  To see it fail: asyncgnn run {printable(verdict.counterexample)}", soft_wrap=True)
-        elif verdict.table:
+        elif verdict.verdict == "refuted":
             out.print("  Add --out DIR to save a scenario that shows it.")
     if findings.curvature:
         rows = [(basis, *(f"{value:.4g}" for value in constants)) for basis, constants in findings.curvature.items()]
@@ -35,11 +35,16 @@ def print_findings(findings: Findings, title: str = "") -> None:
         out.print(f"\nContraction factor in a weighted max norm: {findings.contraction:.6g}")
     if findings.stability:
         rows = [
-            (str(B), *("not searched" if step is None else f"{step:.3g}" for step in row))
-            for B, *row in findings.stability
+            (
+                str(row.B),
+                "none" if row.proved_step is None else f"{row.proved_step:.3g}",
+                "not searched" if row.largest_step is None else f"{row.largest_step:.3g}",
+                *(f"{step:.3g}" for step in (row.paper, row.lipschitz, row.local)),
+            )
+            for row in findings.stability
         ]
         title = "Stability map" + (f", for the {findings.gradient} protocol" if findings.gradient else "")
-        out.print(_table(title, ("B", "largest step not refuted", "α₀", "α₀/L", "local (least)"), rows))
+        out.print(_table(title, ("B", "largest proved", "largest not refuted", "α₀", "α₀/L", "local (least)"), rows))
     for note in findings.notes:
         out.print(f"\nNote: {printable(note)}")
 

@@ -11,7 +11,19 @@ from asyncgnn.experiments.schema.inputs import Inputs
 from asyncgnn.experiments.schema.models import AnyModel
 from asyncgnn.experiments.schema.sweep import Sweep
 from asyncgnn.models.architectures import AnyArchitecture
-from asyncgnn.settings import KIND, MAX_TICKS, NUMERIC, NonNegative, Number, Positive, Seed, Settings, by_kind
+from asyncgnn.settings import (
+    DEFAULT_B,
+    KIND,
+    MAX_B,
+    MAX_TICKS,
+    NUMERIC,
+    NonNegative,
+    Number,
+    Positive,
+    Seed,
+    Settings,
+    by_kind,
+)
 from asyncgnn.simulation.durations import entry, ticking, whole_ticks
 from asyncgnn.simulation.result import Status
 from asyncgnn.simulation.timings.lock_step import Oldest, Synchronous
@@ -28,7 +40,7 @@ _Graphs = (
 AnyGraph = Annotated[_Graphs, KIND, by_kind(_Graphs)]
 _Timings = Network | Synchronous | Random | Oldest | RoundRobin | Algorithm1 | Recorded
 AnyTiming = Annotated[_Timings, KIND, by_kind(_Timings, default="network")]
-Bound = Annotated[int, Field(ge=1, le=10**9), NUMERIC, whole_ticks(1, 10**9)]
+Bound = Annotated[int, Field(ge=1, le=MAX_B), NUMERIC, whole_ticks(1, MAX_B)]
 
 
 class PinnedStep(Settings):
@@ -40,7 +52,7 @@ class PinnedStep(Settings):
 
 class Stop(Settings):
     tolerance: NonNegative = 1e-4
-    """The error that counts as converged. At 0, every tick is run."""
+    """The error that counts as converged, as a share of each column's spread. At 0, every tick is run."""
     ticks: Annotated[int, Field(ge=1, le=MAX_TICKS), NUMERIC, whole_ticks(1)] = 200_000
     """The most ticks to run, or with `timing.tick` a duration."""
 
@@ -61,8 +73,9 @@ class Scenario(Settings):
     model_config = ConfigDict(json_schema_extra={"required": ["model"]})  # Python may pass an object in its place
 
     format: Literal[1] = 1
-    B: Bound = 20
-    """The bound: at most B ticks between a node's updates, and a staleness of at most B − 1."""
+    B: Bound = DEFAULT_B
+    """The bound: at most B ticks between a node's updates, and a staleness of at most B − 1. If it is not given, it
+    rises to fit every delay and clock that the timing states."""
     seed: Seed = 0
     """Seeds the timing. The graph and the model have seeds of their own."""
     graph: AnyGraph | None = None

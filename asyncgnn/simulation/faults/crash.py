@@ -31,5 +31,12 @@ class Crash(Fault):
             raise ValueError("has state: reset, which has no effect on a node that never restarts. Add an end.")
         return self
 
+    @property
+    def resets(self) -> bool:
+        return self.state == "reset"
+
+    def longest_gap(self, period: float) -> float:
+        return period + (self.end or self.start) - self.start
+
     def inflict(self, troubles: "Troubles") -> None:
-        troubles.take_down(self, node_mask(troubles.graph, self.nodes), reset=self.state == "reset")
+        troubles.take_down(self, node_mask(troubles.graph, self.nodes), reset=self.resets)

@@ -22,6 +22,7 @@ class Fault(Settings):
     """The first tick after it. Without one, or with `never`, it lasts for good."""
 
     delays_updates: ClassVar[bool] = False
+    loses_messages: ClassVar[bool] = True
 
     @model_validator(mode="before")
     @classmethod
@@ -39,6 +40,15 @@ class Fault(Settings):
     @property
     def until(self) -> int:
         return NEVER if self.end is None else self.end
+
+    @property
+    def resets(self) -> bool:
+        """Whether it puts nodes back to their starting blocks."""
+        return False
+
+    def longest_gap(self, period: float) -> float:
+        """The most ticks that it can leave between two updates of a node with this period."""
+        return period
 
     @abstractmethod
     def inflict(self, troubles: "Troubles") -> None:

@@ -23,6 +23,10 @@ class Straggler(Fault):
     """How many times as long their periods take."""
 
     delays_updates = True
+    loses_messages = False
+
+    def longest_gap(self, period: float) -> float:
+        return min(period * self.factor, period + self.until - self.start)
 
     def inflict(self, troubles: "Troubles") -> None:
         start, end, factor = self.start, self.until, self.factor

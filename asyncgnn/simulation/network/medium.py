@@ -26,24 +26,19 @@ class Medium:
         self._traffic, self._troubles, self._delays, self._losses = engine.traffic, troubles, delays, losses
         self._delay = delay if isinstance(delay, Distribution) else Constant(value=0)
         self._drawn = np.zeros(0, dtype=np.int64)
-        fixed, self.notes = np.full(graph.links, -1), list[str]()  # a link's own delay, or −1 where it is drawn
-        if not isinstance(delay, Distribution):
-            with blame("timing", "delay"):
-                fixed, self.notes = delay.delays(graph, given, settings.tick_seconds)
+        fixed, self.notes = settings.own_delays(graph, given)
         if isinstance(settings.loss, Attribute):
             with blame("timing", "loss"):
                 loss = settings.loss.values(own_links(graph, given, "an edge attribute"), on_links=True, most=1)
         else:
             loss = np.full(graph.links, settings.loss, dtype=np.float64)
         for place, own in enumerate(settings.links):
-            with blame("timing", "links", place):
-                links = links_of(graph, given, own.edges, own.direction)
-            if own.delay is not None:
-                fixed[links] = own.delay
             if own.loss is not None:
-                loss[links] = own.loss
+                with blame("timing", "links", place):
+                    loss[links_of(graph, given, own.edges, own.direction)] = own.loss
         self.fixed = fixed if (fixed >= 0).any() else None
         self._loss: Floats | None = loss if loss.any() else None
+        self.is_lossy = self._loss is not None
         low, high = self._delay.support()
         self.shortest = np.where(fixed >= 0, fixed, int(low))  # on each link
         self.severed = np.where(loss == 1, 0, troubles.severed)

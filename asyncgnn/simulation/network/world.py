@@ -1,13 +1,13 @@
 """What lies under the nodes' loops: the SimPy environment, the links, and one batched update a tick."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import simpy
 
 from asyncgnn.errors import InputError
 from asyncgnn.graphs.graph import Ints
-from asyncgnn.settings import NEVER
+from asyncgnn.settings import MAX_TICKS, NEVER
 from asyncgnn.simulation.engine import Engine
 from asyncgnn.simulation.network.clocks import Clocks
 from asyncgnn.simulation.network.links import Links, Protocol
@@ -16,7 +16,8 @@ from asyncgnn.simulation.network.node import Node
 from asyncgnn.simulation.network.stamps import Stamps
 from asyncgnn.simulation.network.synchroniser import Synchroniser
 from asyncgnn.simulation.network.troubles import Troubles
-from asyncgnn.simulation.timings.timing import Driver
+from asyncgnn.simulation.timings.timing import Driver, Guarantees, Pace
+from asyncgnn.simulation.wiring import link_name
 
 if TYPE_CHECKING:
     from asyncgnn.simulation.timings.network import Network
@@ -55,7 +56,7 @@ class World(Driver):
             self.troubles.check_fit(B)
         medium = Medium(engine, settings, B, self.troubles, delays, losses)
         self.links, self.notes = _links(engine, medium, settings, B), tuple(medium.notes)
-        self.own_delays = medium.fixed
+        self.own_delays, self._settings = medium.fixed, settings
         self._protocol = self.links if isinstance(self.links, Protocol) else None
         # Checking for a stall costs time, and only a link or node that is gone for good can cause one.
         self._may_stall = self._protocol is not None and bool(
@@ -98,6 +99,41 @@ class World(Driver):
 
     def catch_up(self, tick: int) -> None:
         self.links.deliver(tick)
+
+    def guarantees(self, B: int, pace: Pace) -> Guarantees:
+        settings, medium, resets = self._settings, self.links.medium, self._settings.resets_nodes()
+        if settings.enforce == "deadline":
+            return Guarantees(B, pace, resets=resets)
+        shortest, longest = settings.lasting_periods(self.engine.given)
+        lossy = medium.is_lossy or any(fault.loses_messages and fault.end is None for fault in settings.faults)
+        # Where a node waits for a message that may be late, its gap has no bound either.
+        late = medium.longest >= (B if self._protocol else MAX_TICKS)
+        if lossy or late or longest >= MAX_TICKS or settings.synchronise:
+            slowest = max(shortest, B if self._protocol or longest >= MAX_TICKS else int(longest))
+            stalest = B if late else max(B, medium.longest + 1)
+            return Guarantees(stalest, Pace(shortest, slowest), "never", resets, self._obstacle())
+        bounded: Literal["always", "after faults"] = (
+            "after faults" if any(fault.end is not None for fault in settings.faults) else "always"
+        )
+        return Guarantees(max(B, medium.longest + 1), Pace(shortest, int(longest)), bounded, resets, self._obstacle())
+
+    def survivors(self) -> tuple[Ints, Ints]:
+        if self._settings.enforce == "deadline":
+            return super().survivors()
+        alive = self.troubles.dead == NEVER
+        return np.flatnonzero(alive), np.flatnonzero((self.links.medium.severed == NEVER) & alive[self.graph.dst])
+
+    def _obstacle(self) -> str | None:
+        settings, (nodes, links) = self._settings, self.survivors()
+        if len(dead := np.setdiff1d(self.engine.whole.nodes, nodes)):
+            return f"node {self.graph.labels[dead[0]]!r} goes down for good"
+        if len(cut := np.setdiff1d(self.engine.whole.links, links)):
+            return f"the link {link_name(self.graph, cut[0])} falls silent for good"
+        if settings.enforce == "wait" and self._protocol and (slow := self._protocol.hopeless(NEVER - 1)).any():
+            return f"every message on the link {link_name(self.graph, int(slow.argmax()))} comes too late to wait for"
+        if settings.enforce == "wait" and any(fault.loses_messages and fault.end is None for fault in settings.faults):
+            return "bursts of loss that never end may keep a node waiting for good"
+        return None
 
     def _next_event(self) -> int:
         """The ticks before it are idle, and cost nothing."""

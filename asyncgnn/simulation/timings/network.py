@@ -1,7 +1,7 @@
 """The settings of the network timing."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
@@ -9,14 +9,15 @@ from pydantic import Field, model_validator
 
 from asyncgnn.errors import blame
 from asyncgnn.graphs.graph import Graph, Ints
-from asyncgnn.settings import KIND, MAX_TICKS, Label, Settings, Share, by_kind
+from asyncgnn.settings import DEFAULT_B, KIND, MAX_B, MAX_TICKS, Label, Settings, Share, by_kind
 from asyncgnn.simulation.distributions import AnyDistribution, Constant, Distribution, Distributions, Uniform
 from asyncgnn.simulation.durations import Delay, Time, as_delay
 from asyncgnn.simulation.faults import AnyFault
+from asyncgnn.simulation.faults.fault import Fault
 from asyncgnn.simulation.measured import Attribute, LatencyAttribute, LatencyMatrix, NodeTimes
 from asyncgnn.simulation.memory import Backlog
 from asyncgnn.simulation.timings.timing import Driver, Pace, Timing
-from asyncgnn.simulation.wiring import Direction, Pairs
+from asyncgnn.simulation.wiring import Direction, Pairs, links_of
 
 if TYPE_CHECKING:
     from asyncgnn.simulation.engine import Engine
@@ -78,6 +79,13 @@ def _default_enforce(settings: dict[str, Any]) -> Literal["deadline", "none"] | 
     return None if settings.get("synchronise") else "none" if real else "deadline"
 
 
+def _longest_gap(period: float, faults: Iterable[Fault]) -> float:
+    # Sorted so that no order of the list gives less: a pause that is added first is then stretched as well.
+    for fault in sorted(faults, key=lambda fault: not fault.loses_messages):
+        period = float(np.ceil(fault.longest_gap(period)))
+    return period
+
+
 class Network(Timing):
     """A SimPy process for each node, with its own clock, over links that delay and lose messages."""
 
@@ -87,8 +95,9 @@ class Network(Timing):
     phase: AnyTimes = Constant(value=0)
     """The ticks by which a node's first update is put off, drawn once a node and rounded down. Or a node attribute."""
     delay: AnyDelay | None = None
-    """The ticks that a message is in flight, rounded down. By default uniform on 0 … B − 1. Measured latencies come
-    from an edge `attribute` or a `matrix`. A duration is a one-way latency ℓ, which is the delay ⌈ℓ/tick⌉ − 1."""
+    """The ticks that a message is in flight, rounded down. By default uniform on 0 … B − 1, or on 0 … 19 if no B
+    is given. Measured latencies come from an edge `attribute` or a `matrix`.
+    A duration is a one-way latency ℓ, which is the delay ⌈ℓ/tick⌉ − 1."""
     loss: Share | Attribute = 0
     """The chance that a message is lost, or `{kind: attribute, name: …}` for one that each edge holds."""
     nodes: dict[Label, OwnNode] = Field(default={})
@@ -103,7 +112,8 @@ class Network(Timing):
     enforce: Literal["deadline", "none", "wait"] | None = Field(default_factory=_default_enforce)
     """`deadline` cuts delays and periods to fit B and rescues lost messages. `none` changes nothing. Under `wait`,
     nodes resend at every tick, and update only on word from every neighbour that is at most B ticks old.
-    The default is `deadline`, or `none` once there are loss, faults, measured delays or `links`."""
+    The default is `deadline`, or `none` once there are loss, faults, measured delays or `links`, or a clock, phase or
+    delay with no greatest value and no B."""
 
     @model_validator(mode="after")
     def _one_protocol(self) -> Self:
@@ -124,23 +134,68 @@ class Network(Timing):
     def filled(self, B: int) -> "Network":
         return self.model_copy(update={"delay": self.delay_under(B)})
 
+    def fitted(self, graph: Graph, given: Graph) -> tuple["Network", int]:
+        timing = self.filled(DEFAULT_B)
+        delays = [math.floor(delay) + 1 if delay < MAX_B else math.inf for delay in timing.delay_ends(graph, given)]
+        clocks, phases = self._clock_ends(given)
+        periods = [np.ceil(period) for period in clocks]
+        faults = self.faults if self.enforce == "deadline" else ()  # only the deadline would cut their effect short
+        period, phase = (max(filter(math.isfinite, ends)) for ends in (periods, phases))
+        needs = [*delays, *periods, *phases, _longest_gap(max(period, 1), faults) + int(phase)]
+        if max(needs) > MAX_B and self.enforce and "enforce" not in self.model_fields_set:
+            timing = timing.model_copy(update={"enforce": "none"})
+        return timing, int(max([DEFAULT_B, *(need for need in needs if need <= MAX_B)]))
+
+    def resets_nodes(self) -> bool:
+        return any(fault.resets for fault in self.faults)
+
+    def own_delays(self, graph: Graph, given: Graph) -> tuple[Ints, list[str]]:
+        """Each link's fixed delay, or −1 where it is drawn, and notes on those that were not measured."""
+        fixed, notes = np.full(graph.links, -1), list[str]()
+        if not isinstance(self.delay, Distribution | None):
+            with blame("timing", "delay"):
+                fixed, notes = self.delay.delays(graph, given, self.tick_seconds)
+        for place, own in enumerate(self.links):
+            if own.delay is not None:
+                with blame("timing", "links", place):
+                    fixed[links_of(graph, given, own.edges, own.direction)] = own.delay
+        return fixed, notes
+
+    def delay_ends(self, graph: Graph, given: Graph) -> list[float]:
+        """The ends of the range of the drawn delays, and the longest fixed one."""
+        drawn = self.delay.support() if isinstance(self.delay, Distribution) else ()
+        return [*drawn, int(self.own_delays(graph, given)[0].max(initial=0))]
+
     def own_nodes(self, graph: Graph) -> Iterator[tuple[int, OwnNode]]:
         with blame("timing", "nodes"):
             return zip(graph.find_nodes(self.nodes).tolist(), self.nodes.values())
 
     def periods(self, graph: Graph) -> tuple[float, float]:
         """The least and the most ticks between two updates of any node, if nothing is enforced."""
+        shortest, longest = self.unhindered_periods(graph)
+        return shortest, math.inf if any(fault.delays_updates for fault in self.faults) else longest
 
-        def support(key: str) -> tuple[float, float]:
+    def unhindered_periods(self, graph: Graph) -> tuple[int, float]:
+        """The same while no fault is under way."""
+        clocks, phases = self._clock_ends(graph)
+        return max(1, math.ceil(min(clocks))), float(max(1, np.ceil(max(clocks))) + np.floor(max(phases)))
+
+    def _clock_ends(self, graph: Graph) -> tuple[list[float], list[float]]:
+        """The ends of the ranges of all the periods, and those of all the phases."""
+
+        def ends(key: str) -> list[float]:
             times = getattr(self, key)
             with blame("timing", key):
                 ticks = times.support() if isinstance(times, Distribution) else times.ticks(graph, self.tick_seconds)
-            return min(ticks), max(ticks)
+            return [min(ticks), max(ticks)]
 
-        lows, highs = zip(support("clock"), *(own.clock.support() for own in self.nodes.values() if own.clock))
-        phase = max([support("phase")[1], *(own.phase or 0 for own in self.nodes.values())])
-        held_up = any(fault.delays_updates for fault in self.faults) or math.isinf(max(*highs, phase))
-        return max(1, math.ceil(min(lows))), math.inf if held_up else max(1, math.ceil(max(highs))) + int(phase)
+        own_clocks = [end for own in self.nodes.values() if own.clock for end in own.clock.support()]
+        return ends("clock") + own_clocks, ends("phase") + [own.phase or 0 for own in self.nodes.values()]
+
+    def lasting_periods(self, graph: Graph) -> tuple[int, float]:
+        """The least and the most ticks between two updates once every fault that ends has ended."""
+        shortest, longest = self.unhindered_periods(graph)
+        return shortest, _longest_gap(longest, [fault for fault in self.faults if fault.end is None])
 
     def pace(self, graph: Graph, B: int) -> Pace:
         shortest, longest = self.periods(graph)

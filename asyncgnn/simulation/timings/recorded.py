@@ -8,10 +8,11 @@ import numpy as np
 from pydantic import Field, InstanceOf, model_validator
 
 from asyncgnn.errors import InputError, blame
-from asyncgnn.graphs.graph import Graph
-from asyncgnn.settings import ExistingPath, Label, Seed, Tick
+from asyncgnn.graphs.graph import Graph, Ints
+from asyncgnn.settings import DEFAULT_B, MAX_B, ExistingPath, Label, Seed, Tick
 from asyncgnn.simulation.schedule import Schedule
-from asyncgnn.simulation.timings.timing import Driver, Pace, Timing
+from asyncgnn.simulation.schedule_bounds import bounds_of
+from asyncgnn.simulation.timings.timing import Driver, Guarantees, Pace, Timing
 
 if TYPE_CHECKING:
     from asyncgnn.simulation.engine import Engine
@@ -48,13 +49,22 @@ class Recorded(Timing):
         return (self._stored and self._stored.pace) or Pace(1, B)
 
     def start(self, engine: "Engine", B: int, seed: int) -> Driver:
+        return Replay(engine, self._on(engine.graph))
+
+    def fitted(self, graph: Graph, given: Graph) -> tuple[Timing, int]:
+        return self, _default_bound(self._on(graph))
+
+    def resets_nodes(self) -> bool:
+        return bool(self.resets or (self._stored and len(self._stored.resets)))
+
+    def _on(self, graph: Graph) -> Schedule:
         with blame("timing", "schedule"):
-            schedule = self._stored or Schedule.written(engine.graph, self.schedule or [], self.resets)
+            schedule = self._stored or Schedule.written(graph, self.schedule or [], self.resets)
         if self.loop is not None:
             with blame("timing", "loop"):
                 schedule = replace(schedule, loop=self.loop)
                 schedule.check()
-        return Replay(engine, schedule)
+        return schedule
 
 
 class Given(Timing):
@@ -68,6 +78,18 @@ class Given(Timing):
 
     def start(self, engine: "Engine", B: int, seed: int) -> Driver:
         return Replay(engine, self.schedule)
+
+    def fitted(self, graph: Graph, given: Graph) -> tuple[Timing, int]:
+        return self, _default_bound(self.schedule)
+
+    def resets_nodes(self) -> bool:
+        return len(self.schedule.resets) > 0
+
+
+def _default_bound(schedule: Schedule) -> int:
+    """A run's schedule takes that run's B, and so its step. One that was written out takes the B that it needs."""
+    needed = schedule.B or (0 if schedule.pace else bounds_of(schedule).ticks)
+    return min(max(DEFAULT_B, needed), MAX_B)
 
 
 class Replay(Driver):
@@ -85,6 +107,15 @@ class Replay(Driver):
         self._schedule, self._steps = schedule, schedule.steps()
         self.faults, self.calm = schedule.faults, schedule.calm
         self._next = next(self._steps, None)
+
+    def guarantees(self, B: int, pace: Pace) -> Guarantees:
+        found = bounds_of(self._schedule)
+        return replace(found, B=max(B, found.B))
+
+    def survivors(self) -> tuple[Ints, Ints]:
+        schedule = self._schedule
+        nodes = np.unique(schedule.node[schedule.tick >= (schedule.loop or 0)])
+        return nodes, np.flatnonzero(np.isin(self.graph.src, nodes) & np.isin(self.graph.dst, nodes))
 
     def next_tick(self) -> int | None:
         return self._next.tick if self._next else None if self._schedule.stalled else self.end

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import ValidatorFunctionWrapHandler, model_validator
 
 from asyncgnn.graphs.graph import Graph, Ints
-from asyncgnn.settings import Settings
+from asyncgnn.settings import DEFAULT_B, Settings
 from asyncgnn.simulation.durations import TickLength, entry, seconds, ticking
 from asyncgnn.simulation.memory import Backlog
 
@@ -31,11 +31,37 @@ class Pace:
             return (self.missed(B, relayed) + 1) * self.round
         return self.longest + 2 * (B - 1) if relayed else B - 1
 
+    def hop(self, B: int, relayed: bool) -> int:
+        """The most ticks until every node has updated from values that are all of the present or later."""
+        return self.age(B, relayed) + (0 if relayed or self.round else self.longest)
+
     def missed(self, B: int, relayed: bool) -> int:
         """D: the moves of one node that an update can miss, and the updates of one node that can miss a move."""
         if self.round:
             return (B + 1) * (2 if relayed else 1)
         return -(-self.age(B, relayed) // self.shortest)
+
+
+@dataclass(frozen=True)
+class Guarantees:
+    """What holds of every schedule that a timing can make, and so what a proof may assume."""
+
+    B: int  # every staleness is below this
+    pace: Pace
+    bounded: Literal["always", "after faults", "never"] = "always"  # when those two hold
+    resets: bool = False
+    obstacle: str | None = None  # why some node or link may never act again, or a node is reset for ever
+    takes_turns: bool = False  # whether the nodes of a graph never update together
+
+    @classmethod
+    def within(cls, B: int) -> "Guarantees":
+        """The three assumptions alone, which allow clocks as slow as B."""
+        return cls(B, Pace(1, B))
+
+    @property
+    def ticks(self) -> int:
+        """The bound on both gaps and staleness, in ticks."""
+        return max(self.pace.age(self.B, relayed=False) + 1, self.pace.longest)
 
 
 @dataclass
@@ -50,6 +76,7 @@ class Traffic:
     resent: int = 0  # under `wait` or the synchroniser; these are not among those sent
     delays_cut: int = 0
     periods_cut: int = 0
+    bytes: int = 0  # the payloads of all, resent and lost ones included; counted when a result is made
 
 
 class Episode(NamedTuple):
@@ -98,6 +125,14 @@ class Driver(ABC):
 
     def catch_up(self, tick: int) -> None:  # noqa: B027
         """Deliver what is readable at `tick`, before which no more nodes update."""
+
+    def guarantees(self, B: int, pace: Pace) -> Guarantees:
+        """What its schedules keep to, given the scenario's B and the timing's pace."""
+        return Guarantees(B, pace)
+
+    def survivors(self) -> tuple[Ints, Ints]:
+        """The nodes that go on updating for ever, and the links that go on delivering."""
+        return self.engine.whole.nodes, self.engine.whole.links
 
 
 class EveryTick(Driver):
@@ -148,6 +183,17 @@ class Timing(Settings):
     def backlog(self, graph: Graph, B: int, ticks: int, own_delays: Ints | None = None) -> Backlog:
         """What a run of this length has in flight. Until its driver's `own_delays` are known, they count as none."""
         return Backlog()
+
+    def fitted(self, graph: Graph, given: Graph) -> tuple["Timing", int]:
+        """These settings for a scenario that gives no B, and a B that cuts nothing that they state.
+
+        `graph` has the links that the rule talks over, and `given` is the user's.
+        """
+        return self, DEFAULT_B
+
+    def resets_nodes(self) -> bool:
+        """Whether some node may be put back to its starting block."""
+        return False
 
     def filled(self, B: int) -> "Timing":
         """These settings, with the defaults that depend on B written out."""

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from asyncgnn.graphs.graph import Graph
-from asyncgnn.simulation.timings.timing import Driver, EveryTick, Pace, Timing
+from asyncgnn.settings import DEFAULT_B
+from asyncgnn.simulation.timings.timing import Driver, EveryTick, Guarantees, Pace, Timing
 
 if TYPE_CHECKING:
     from asyncgnn.simulation.engine import Engine
@@ -23,12 +24,18 @@ class RoundRobin(Timing):
     def start(self, engine: "Engine", B: int, seed: int) -> Driver:
         return _InOrder(engine)
 
+    def fitted(self, graph: Graph, given: Graph) -> tuple[Timing, int]:
+        return self, max(DEFAULT_B, self.pace(graph, DEFAULT_B).longest)
+
 
 class _InOrder(EveryTick):
     def __init__(self, engine: "Engine") -> None:
         super().__init__(engine)
         self._order, self._sizes = np.argsort(self.graph.batch, kind="stable"), np.bincount(self.graph.batch)
         self._firsts = self._sizes.cumsum() - self._sizes
+
+    def guarantees(self, B: int, pace: Pace) -> Guarantees:
+        return Guarantees(B, pace, takes_turns=True)
 
     def run(self, tick: int) -> None:
         batch = self.engine.batch(np.sort(self._order[self._firsts + tick % self._sizes]))
@@ -62,6 +69,9 @@ class _Rounds(Driver):
         sizes = np.bincount(self.graph.batch)
         self._length, self._turns = int(sizes.max()), np.arange(self.graph.n) - (sizes.cumsum() - sizes).repeat(sizes)
         self._waiting, self._ticks = np.zeros(self.graph.n, dtype=bool), np.zeros(self.graph.n, dtype=np.int64)
+
+    def guarantees(self, B: int, pace: Pace) -> Guarantees:
+        return Guarantees(B, pace, takes_turns=True)
 
     def next_tick(self) -> int:
         return self.reached

@@ -1,0 +1,53 @@
+"""Settings of the whole process that a run borrows, and gives back even when runs overlap in threads."""
+
+import gc
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import torch
+
+from asyncgnn.graphs.graph import Graph
+
+MANY_LINKS = 200_000  # below this, tensors are so small that more threads only wait for each other
+
+
+class _Setting:
+    """The first borrower notes the user's value, since a later one would find a borrowed value in its place."""
+
+    def __init__(self, read: Callable[[], Any], write: Callable[[Any], None]) -> None:
+        self._read, self._write, self._lock, self._borrowers = read, write, threading.Lock(), 0
+        self._held = threading.local()  # the value that this thread has borrowed it for, if it has
+
+    @contextmanager
+    def borrowed(self, change: Callable[[Any], Any]) -> Iterator[None]:
+        """Use `change(the user's value)` within the block."""
+        outer = getattr(self._held, "value", None)
+        with self._lock:
+            if not self._borrowers:
+                self._users = self._read()
+            self._borrowers += 1
+            self._held.value = change(self._users)
+            self._write(self._held.value)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._borrowers -= 1
+                self._held.value = outer
+                self._write(self._users if outer is None else outer)
+
+
+_THREADS = _Setting(torch.get_num_threads, torch.set_num_threads)
+_THRESHOLDS = _Setting(gc.get_threshold, lambda thresholds: gc.set_threshold(*thresholds))
+
+
+def threads_for(graph: Graph) -> AbstractContextManager[None]:
+    """Use one of torch's threads on all but a large graph."""
+    return _THREADS.borrowed(lambda threads: threads if graph.links > MANY_LINKS else 1)
+
+
+def rare_collections(graph: Graph) -> AbstractContextManager[None]:
+    """Collect garbage less often: a tick makes and frees objects for each node, which would be walked in vain."""
+    return _THRESHOLDS.borrowed(lambda own: (own[0] and max(own[0], 4 * graph.n), *own[1:]))

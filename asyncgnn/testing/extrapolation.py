@@ -1,0 +1,54 @@
+"""The limit that a slow run under a periodic schedule is heading for.
+
+Near its limit the run is linear from one period to the next, so its moves follow a short recurrence, whose remaining
+terms can be summed. This is minimal polynomial extrapolation.
+"""
+
+import numpy as np
+
+from asyncgnn.graphs.graph import Floats
+from asyncgnn.rules.error import ErrorMeasure
+
+ORDER = 8  # of the recurrence
+WINDOW = 20  # the states that it is fitted to
+EVERY = 4  # states between two fits
+DECAY = 0.7  # what the slowest mode must fall to within the window: a slower one cannot be told from a drift
+
+
+class Extrapolator:
+    """Keeps evenly spaced states, thinning them as the run grows, so that the window is a third to two thirds of it."""
+
+    def __init__(self, period: int, error: ErrorMeasure) -> None:
+        self._spacing, self._error, self._due = period, error, 0
+        self._states: list[Floats] = []
+        self._last: Floats | None = None  # the limit of the previous fit
+
+    def see(self, tick: int, h: Floats) -> tuple[Floats, float] | None:
+        """Now and then, the limit, and its distance from that of the fit before, which says how far to trust it."""
+        if tick < self._due:
+            return None
+        self._states.append(h.copy())
+        if len(self._states) > 3 * WINDOW:
+            self._states, self._spacing = self._states[::-2][::-1], 2 * self._spacing
+        self._due = tick + self._spacing
+        if len(self._states) < WINDOW or len(self._states) % EVERY:
+            return None
+        before, self._last = self._last, _limit(np.array(self._states[-WINDOW:]), self._error)
+        if before is None or self._last is None:
+            return None
+        return self._last, self._error.between(self._last, before)
+
+
+def _limit(states: Floats, error: ErrorMeasure) -> Floats | None:
+    """None unless every mode of the moves dies away."""
+    moves = np.where(states[1:] == states[:-1], 0, np.diff(states, axis=0))
+    if not np.isfinite(moves).all():
+        return None
+    # In units of each column's spread, so that a large column hides no other.
+    scaled = (moves / error.scale).reshape(len(moves), -1)
+    rows = np.lib.stride_tricks.sliding_window_view(scaled, ORDER + 1, axis=0).reshape(-1, ORDER + 1)
+    weights = np.linalg.lstsq(rows[:, :-1], rows[:, -1], rcond=1e-11)[0]  # of the last moves, the oldest first
+    if np.abs(np.roots([1, *-weights[::-1]])).max(initial=0) ** WINDOW > DECAY:
+        return None
+    to_come = np.tensordot(weights.cumsum(), moves[-ORDER:], 1) / (1 - weights.sum())
+    return states[-1] + to_come
