@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from asyncgnn.errors import InputError
+from asyncgnn.graphs.parallel import merge_parallel
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -23,6 +24,7 @@ class Graph:
 
     Link l carries messages from `src[l]` to `dst[l]`. Links are sorted by dst, then src, so a node's
     inbox is one run of rows. An undirected edge is two links. A self-loop is no link: see `loops`.
+    Parallel edges are one link, with the weight and data of the lightest. `extra_weight` keeps the rest of their sum.
     Build one with `from_edges`, `from_networkx` or `from_arrays`.
     """
 
@@ -31,6 +33,8 @@ class Graph:
     dst: Ints
     weight: Floats  # (links,), 1 unless given
     loops: Floats  # (n,), the weight of each node's self-loop, or 0
+    extra_weight: Floats  # (links,), the summed weight of the other edges parallel to each link
+    extra_loops: Floats  # (n,), and of each node's other self-loops
     labels: Sequence[Hashable]  # the user's name for each node
     x: Floats  # (n, features)
     edge_x: Floats  # (links, edge features)
@@ -56,7 +60,10 @@ class Graph:
         edge_x: ArrayLike | None = None,
         edge_data: Mapping[str, NDArray[Any]] | None = None,
     ) -> "Graph":
-        """A graph from edge records between node numbers. Of repeated records the first is kept."""
+        """A graph from edge records between node numbers.
+
+        Repeated records are parallel edges. But if undirected, (a, b) and (b, a) of equal weight are the same edge.
+        """
         if n < 1:
             raise InputError("the graph has no nodes.")
         u, v = np.asarray(src, dtype=np.int64), np.asarray(dst, dtype=np.int64)
@@ -64,12 +71,10 @@ class Graph:
             raise InputError(f"an edge names a node outside 0 … {n - 1}.")
         weights = np.ones(len(u)) if weight is None else as_rows(weight, len(u), "edge weights", "edges")[:, 0]
         features = np.zeros((len(u), 0)) if edge_x is None else as_rows(edge_x, len(u), "edge features", "edges")
-        if not directed:
-            u, v = np.minimum(u, v), np.maximum(u, v)
-        kept = np.unique(v * n + u, return_index=True)[1]
+        kept, extra = merge_parallel(u, v, weights, directed)
         repeats, is_loop = len(u) - len(kept), u[kept] == v[kept]
-        loops = np.zeros(n)
-        loops[u[kept[is_loop]]] = weights[kept[is_loop]]
+        loops, extra_loops, loop = np.zeros(n), np.zeros(n), kept[is_loop]
+        loops[u[loop]], extra_loops[u[loop]] = weights[loop], extra[loop]
         record = kept[~is_loop]
         u, v = u[record], v[record]
         if not directed:
@@ -78,9 +83,10 @@ class Graph:
             u, v, record = u[order], v[order], record[order]
         return cls(
             n=n, src=u, dst=v, weight=weights[record], loops=loops, labels=range(n) if labels is None else labels,
+            extra_weight=extra[record] if repeats else np.zeros(len(record)), extra_loops=extra_loops,
             x=np.zeros((n, 0)), edge_x=features[record], batch=np.zeros(n, dtype=np.int64),
             link_data={name: values[record] for name, values in (edge_data or {}).items()},
-            notes=(f"Merged {repeats:,} repeated edge record(s), keeping the first of each.",) if repeats else (),
+            notes=(f"Merged {repeats:,} repeated edge record(s), keeping the lightest of each.",) if repeats else (),
         )  # fmt: skip
 
     def with_features(self, x: ArrayLike) -> "Graph":
@@ -113,6 +119,7 @@ class Graph:
         record = record[order]
         return replace(
             self, src=src[order], dst=dst[order], weight=self.weight[record], edge_x=self.edge_x[record],
+            extra_weight=self.extra_weight[record],
             link_data={name: values[record] for name, values in self.link_data.items()},
         )  # fmt: skip
 
@@ -125,6 +132,7 @@ class Graph:
         return replace(
             self, n=int(nodes.sum()), src=number[self.src[links]], dst=number[self.dst[links]],
             weight=self.weight[links], loops=self.loops[nodes], x=self.x[nodes], edge_x=self.edge_x[links],
+            extra_weight=self.extra_weight[links], extra_loops=self.extra_loops[nodes],
             labels=[self.labels[i] for i in np.flatnonzero(nodes).tolist()],
             batch=(np.cumsum(chosen) - 1)[self.batch[nodes]],
             y=None if self.y is None else self.y[rows], mask=None if self.mask is None else self.mask[rows],
@@ -181,6 +189,10 @@ class Graph:
     def components(self) -> Ints:
         """The (weakly) connected component of each node."""
         return connected_components(self.matrix(np.ones(self.links)), directed=False)[1].astype(np.int64)
+
+    def summed_weights(self) -> tuple[Floats, Floats]:
+        """The weight of each link and of each node's self-loop, with parallel edges added up."""
+        return self.weight + self.extra_weight, self.loops + self.extra_loops
 
     def ports(self, nodes: Ints) -> Ints:
         """Where the links out of these distinct, rising nodes lie in `by_sender`."""

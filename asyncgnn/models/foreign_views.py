@@ -66,8 +66,11 @@ def edge_tables(piece: Piece, graph: Graph, weighted: bool | None) -> dict[str, 
                     "them: pass edge_weight=True or edge_weight=False.",
                     ("model",),
                 )
-        elif has_weights or has_column:
-            tables["edge_weight"] = np.append(graph.weight, graph.loops) if has_weights else features[:, 0]
+        elif has_column and not has_weights:
+            tables["edge_weight"] = features[:, 0]
+        elif has_weights or graph.extra_weight.any() or graph.extra_loops.any():
+            # A layer that adds up weighted messages then gives what it would on the parallel edges themselves.
+            tables["edge_weight"] = np.concatenate(graph.summed_weights())
         else:
             raise InputError(
                 f"{piece.name} is to take edge weights, and the graph has none but 1. Give them as the one column of "

@@ -23,9 +23,10 @@ class PageRank(Rule):
     def __init__(self, graph: Graph, damping: float) -> None:
         if (lightest := min(graph.weight.min(initial=0), graph.loops.min())) < 0:
             raise InputError(f"pagerank needs weights of 0 or more, and an edge has {lightest:g}.", ("graph",))
-        leaving = np.bincount(graph.src, graph.weight, graph.n) + graph.loops
+        weight, loops = graph.summed_weights()
+        leaving = np.bincount(graph.src, weight, graph.n) + loops
         share = damping / np.where(leaving > 0, leaving, 1)
-        self.graph, self.mixing = graph, Mixing(graph, graph.weight * share[graph.src], graph.loops * share)
+        self.graph, self.mixing = graph, Mixing(graph, weight * share[graph.src], loops * share)
         self.uniform = torch.tensor(1 / np.bincount(graph.batch)[graph.batch, None])
         self.teleport, self.amplification = (1 - damping) * self.uniform, 1 / (1 - damping)
 

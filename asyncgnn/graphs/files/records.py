@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from asyncgnn.errors import InputError, suggest
 from asyncgnn.graphs.files.cells import Place, find_name, is_whole, shown, to_floats, typed
 from asyncgnn.graphs.graph import Floats, Graph, Ints
+from asyncgnn.graphs.parallel import listed_both_ways
 from asyncgnn.storage import check_fits
 
 MAX_DEPTH = 100  # of nested elements; real files stay below 10
@@ -101,6 +102,7 @@ def to_graph(records: Records, *, directed: bool | None, label: str | None, weig
     src, dst, record = records.src, records.dst, np.arange(len(stated))
     if one_way.any() and not one_way.all():
         back = np.flatnonzero(~one_way & (src != dst))
+        back = back[~listed_both_ways(src[back], dst[back], weights[back])]
         src, dst, record = np.append(src, dst[back]), np.append(dst, src[back]), np.append(record, back)
     graph = Graph.from_edges(
         len(labels), src, dst, directed=bool(one_way.any()), labels=labels, weight=weights[record],
