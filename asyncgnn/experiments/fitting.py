@@ -15,6 +15,7 @@ from asyncgnn.experiments.sbm_set import draw
 from asyncgnn.experiments.schema.scenario import TrainingConfig
 from asyncgnn.graphs.graph import Graph
 from asyncgnn.storage import PathLike
+from asyncgnn.training.datasets import check_split
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -36,6 +37,11 @@ class Trained:
     model: "Model"
     fit: "Fit"  # the epochs, and which of them was kept
     test: "Score | None"  # on the test mask or the held-out fold, measured once, after training
+
+    @property
+    def validation(self) -> "Score | None":
+        """On the validation rows, which chose the epoch."""
+        return self.fit.validation
 
     def show(self) -> None:
         """Print what the command line does."""
@@ -75,10 +81,15 @@ def train(
         architecture = settings.model
         if settings.graph and not architecture.loss:
             architecture = architecture.model_copy(update={"loss": settings.graph.loss})
-        model, resume = create(architecture, Signature.of(graph)), bool(resume and state_file and state_file.exists())
         sbms = settings.training.sbms
+        data = draw(sbms, graph) if sbms else graph
+        check_split(data)
+        # The labels of held-out rows must not so much as add a class.
+        held_back = not sbms and any(mask is not None for mask in graph.masks)
+        signature = Signature.of(graph, graph.train_rows if held_back else None)
+        model, resume = create(architecture, signature), bool(resume and state_file and state_file.exists())
         with training_bar(settings.training.epochs) if progress else nullcontext() as show:
-            fitted = fit(model, draw(sbms, graph) if sbms else graph, settings.training, show, state_file, resume)
+            fitted = fit(model, data, settings.training, show, state_file, resume)
     if out is not None:
         save_model(model, out)
     if state_file and fitted.stopped != "interrupted":
@@ -86,7 +97,7 @@ def train(
     held_out = graph if sbms or graph.mask is not None else None
     if test_graphs := not sbms and settings.graph and settings.graph.held_out():
         held_out = test_graphs.build()
-    judge = model.judge(held_out) if held_out else None
+    judge = model.judge(held_out) if held_out and held_out.labelled(held_out.mask).any() else None
     with torch.no_grad():
         return Trained(model, fitted, judge.score(model.embed(held_out).h) if judge and held_out else None)
 

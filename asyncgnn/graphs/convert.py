@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from asyncgnn.errors import InputError
-from asyncgnn.graphs.graph import Graph, Level
+from asyncgnn.graphs.graph import Floats, Graph, Level, as_rows
+from asyncgnn.graphs.packing import pack, unpack, unpack_names
+from asyncgnn.graphs.targets import UNLABELLED, Split, as_mask
 from asyncgnn.storage import check_fits, read_arrays, write_arrays
 
 if TYPE_CHECKING:
@@ -23,10 +25,10 @@ def as_graph(graph: Any) -> Graph:
     if hasattr(graph, "is_multigraph"):
         return from_networkx(graph)
     if hasattr(graph, "edge_index"):
-        arrays = {
-            name: getattr(graph, name, None) for name in ("x", "y", "batch", "edge_attr", "edge_weight", "num_nodes")
-        }
-        return from_arrays(graph.edge_index, **arrays, mask=getattr(graph, "test_mask", None))
+        names = ["x", "y", "batch", "edge_attr", "edge_weight", "num_nodes", "test_mask"]
+        if getattr(graph, "y", None) is not None:
+            names += ["train_mask", "val_mask"]
+        return from_arrays(graph.edge_index, **{name: getattr(graph, name, None) for name in names})
     raise InputError(f"a {type(graph).__name__} is not a graph. Pass a networkx graph, or use from_arrays.")
 
 
@@ -36,7 +38,8 @@ def from_networkx(
     """A networkx graph of any class, with its nodes in their order and under their names.
 
     The options name the attributes that hold the features, targets, test mask and edge features. Each is
-    used if it is present. Edges weigh their `weight`, or 1.
+    used if it is present, and so are `train_mask`, `val_mask` and `test_mask`. The mask may instead say train,
+    val or test. A node that lacks `y` is unlabelled. Edges weigh their `weight`, or 1.
     """
     labels = list(graph)
     number = {label: i for i, label in enumerate(labels)}
@@ -55,9 +58,19 @@ def from_networkx(
     result = replace(result, node_data=attribute_columns(on_nodes))
     if (features := _complete(on_nodes, x, "node", labels)) is not None:
         result = result.with_features(features)
-    if (targets := _complete(on_nodes, y, "node", labels)) is not None:
-        result = result.with_targets(targets, mask=_complete(on_nodes, mask, "node", labels))
-    return result
+    if not any(y in data for data in on_nodes):
+        return result
+    marked, test, train, val = (
+        _complete(on_nodes, name, "node", labels) for name in (mask, "test_mask", "train_mask", "val_mask")
+    )
+    targets: Any = [data.get(y) for data in on_nodes]
+    return result.with_targets(targets, mask=_test_mask(marked, test), train_mask=train, val_mask=val)
+
+
+def _test_mask(mask: Any, test_mask: Any) -> Any:
+    if mask is not None and test_mask is not None and not np.array_equal(mask, test_mask):
+        raise InputError("mask and test_mask both mark the test rows, and they differ. Remove one.")
+    return test_mask if mask is None else mask
 
 
 def attribute_columns(records: Sequence[Mapping[str, Any]]) -> dict[str, NDArray[Any]]:
@@ -81,6 +94,9 @@ def from_arrays(
     y: ArrayLike | None = None,
     *,
     mask: ArrayLike | None = None,
+    train_mask: ArrayLike | None = None,
+    val_mask: ArrayLike | None = None,
+    test_mask: ArrayLike | None = None,
     batch: ArrayLike | None = None,
     edge_attr: ArrayLike | None = None,
     edge_weight: ArrayLike | None = None,
@@ -90,9 +106,11 @@ def from_arrays(
     """Arrays or tensors in the PyTorch Geometric layout.
 
     `edge_index` is (2, links), senders first, and lists an undirected edge both ways. `batch` gives each
-    node's graph. `y` and `mask` have a row for each node or for each graph, which `level` can spell out.
+    node's graph. `y` and the masks have a row for each node or for each graph, which `level` can spell out.
+    `mask` is another name for `test_mask`. See `Graph.with_targets` for unlabelled rows.
     """
-    index, x, y, mask, batch, edge_attr = map(_array, (edge_index, x, y, mask, batch, edge_attr))
+    index, x, y, batch, edge_attr = map(_array, (edge_index, x, y, batch, edge_attr))
+    mask, train_mask, val_mask = _test_mask(_array(mask), _array(test_mask)), _array(train_mask), _array(val_mask)
     index = np.asarray(index)
     if index.ndim != 2 or len(index) != 2 or (index.size and index.dtype.kind not in "iu"):
         raise InputError(f"edge_index must be integers of shape (2, links), and is {index.dtype} {index.shape}.")
@@ -105,10 +123,11 @@ def from_arrays(
     if x is not None:
         graph = graph.with_features(x)
     if y is not None:
-        rows = len(np.atleast_1d(y))
-        return graph.with_targets(y, level=level or ("graph" if rows == graph.graphs != n else "node"), mask=mask)
-    if mask is not None:
-        raise InputError("a mask picks the test rows of y, and no y was given.")
+        rows = len(y if isinstance(y, list | tuple) else np.atleast_1d(y))
+        level = level or ("graph" if rows == graph.graphs != n else "node")
+        return graph.with_targets(y, level=level, mask=mask, train_mask=train_mask, val_mask=val_mask)
+    if any(given is not None for given in (mask, train_mask, val_mask)):
+        raise InputError("a mask picks rows of y, and no y was given.")
     return graph
 
 
@@ -126,31 +145,70 @@ def _with_batch(graph: Graph, batch: NDArray[Any]) -> Graph:
 
 
 def save_arrays(graph: Graph, path: Path) -> None:
-    """Write a graph so that `load_arrays` gives the same runs. Of the attributes, the numeric ones on links stay."""
+    """Write a graph so that `load_arrays` gives the same runs."""
     arrays: dict[str, Any] = {
-        "edge_index": np.stack([graph.src, graph.dst]), "x": graph.x, "edge_attr": graph.edge_x, "batch": graph.batch,
-        "edge_weight": graph.weight, "loops": graph.loops, "labels": [str(label) for label in graph.labels],
-        "y": graph.y, "level": graph.level, "mask": graph.mask, "classes": [str(name) for name in graph.classes],
-    }  # fmt: skip
-    for name, values in graph.link_data.items():
-        if all(isinstance(value, int | float) for value in values.tolist()):
-            arrays[f"link.{name}"] = values.astype(np.float64)
+        "edge_index": np.stack([graph.src, graph.dst]),
+        "x": graph.x,
+        "edge_attr": graph.edge_x,
+        "batch": graph.batch,
+        "edge_weight": graph.weight,
+        "loops": graph.loops,
+        "extra_weight": graph.extra_weight,
+        "extra_loops": graph.extra_loops,
+        "labels": pack(graph.labels),
+        "y": graph.y,
+        "level": graph.level,
+        "classes": pack(graph.classes),
+        **graph.masks._asdict(),
+    }
+    arrays |= {f"node.{name}": pack(values) for name, values in graph.node_data.items()}
+    arrays |= {f"link.{name}": pack(values) for name, values in graph.link_data.items()}
     write_arrays(path, {name: value for name, value in arrays.items() if value is not None})
 
 
 def load_arrays(path: Path) -> Graph:
     """An .npz file with the arguments of `from_arrays`, or one that `save_arrays` wrote."""
     arrays = read_arrays(path, "graph", ("edge_index",))
-    names = ("edge_index", "x", "y", "mask", "batch", "edge_attr", "edge_weight")
+    names = ["edge_index", "x", "batch", "edge_attr", "edge_weight"]
+    if "y" in arrays or "mask" in arrays:
+        names += ["y"] if "labels" in arrays else ["y", "test_mask", *Split._fields]
     given = {name: arrays[name] for name in names if name in arrays}
     graph = from_arrays(**given, level=arrays["level"].item() if "level" in arrays else None)
     if "labels" not in arrays:
         return graph
-    shapes = {"labels": (graph.n,), "loops": (graph.n,)}
-    if "classes" not in arrays or any(np.shape(arrays.get(name, ())) != shape for name, shape in shapes.items()):
-        raise InputError(f"{path} has labels, but its labels, loops and classes do not fit its graph.")
-    return replace(
-        graph, labels=arrays["labels"].tolist(), classes=arrays["classes"].tolist(),
-        loops=arrays["loops"],
-        link_data={name.removeprefix("link."): arrays[name] for name in arrays if name.startswith("link.")},
-    )  # fmt: skip
+    try:
+        return _as_saved(graph, arrays)
+    except (KeyError, TypeError, ValueError, RecursionError):
+        raise InputError(
+            f"{path} has labels, as a saved graph does, but its labels, loops, classes, masks or attributes do not fit "
+            "its graph. If you wrote it yourself, call the targets y."
+        ) from None
+
+
+def _as_saved(graph: Graph, arrays: Mapping[str, Any]) -> Graph:
+    """Add what `from_arrays` does not take. Raises a ValueError or the like if that does not fit."""
+
+    def numbers(name: str, rows: int) -> Floats:
+        return as_rows(arrays[name], rows, name, "rows").reshape(rows) if name in arrays else np.zeros(rows)
+
+    def attributes(prefix: str, rows: int) -> dict[str, NDArray[Any]]:
+        return {name.removeprefix(prefix): unpack(arrays[name], rows) for name in arrays if name.startswith(prefix)}
+
+    graph = replace(
+        graph,
+        labels=unpack_names(arrays["labels"], graph.n),
+        classes=unpack_names(arrays["classes"]),
+        loops=numbers("loops", graph.n),
+        extra_loops=numbers("extra_loops", graph.n),
+        extra_weight=numbers("extra_weight", graph.links),
+        node_data=attributes("node.", graph.n),
+        link_data=attributes("link.", graph.links),
+    )
+    if (y := graph.y) is None:
+        return graph
+    if y.ndim == 1:
+        y = arrays["y"].astype(np.int64).reshape(y.shape)  # numbered already, so −1 beside 1 is no class here
+        if y.min() < UNLABELLED or (graph.classes and y.max() >= len(graph.classes)):
+            raise ValueError("a target is none of the classes")
+    test, train, val = (as_mask(arrays.get(name), name, len(y), "rows") for name in Split._fields)
+    return replace(graph, y=y, mask=test, train_mask=train, val_mask=val)

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from asyncgnn.errors import InputError
 from asyncgnn.graphs.parallel import merge_parallel
+from asyncgnn.graphs.targets import UNLABELLED, Mask, Split, as_classes, as_split, is_blank
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -40,8 +41,10 @@ class Graph:
     edge_x: Floats  # (links, edge features)
     batch: Ints  # (n,), the graph that each node belongs to
     y: NDArray[Any] | None = None  # a row for each node or graph: classes (integers, 1-D) or values (floats, 2-D)
-    level: Level = "node"  # what the rows of y and mask stand for
-    mask: NDArray[np.bool_] | None = None  # the test rows of y; None is all of them
+    level: Level = "node"  # what the rows of y and of the masks stand for
+    mask: Mask | None = None  # the test rows of y; None is all of them
+    train_mask: Mask | None = None  # None is all rows outside the other two masks
+    val_mask: Mask | None = None
     classes: Sequence[Hashable] = ()  # the user's name for each class, if it is not its number
     node_data: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # other attributes, a row a node
     link_data: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # and a row a link
@@ -92,24 +95,33 @@ class Graph:
     def with_features(self, x: ArrayLike) -> "Graph":
         return replace(self, x=as_rows(x, self.n, "features", "nodes"))
 
-    def with_targets(self, y: ArrayLike, *, level: Level = "node", mask: ArrayLike | None = None) -> "Graph":
-        """Integers, booleans and text are classes, and floats are values. `mask` marks the test rows."""
+    def with_targets(
+        self,
+        y: ArrayLike,
+        *,
+        level: Level = "node",
+        mask: ArrayLike | None = None,
+        train_mask: ArrayLike | None = None,
+        val_mask: ArrayLike | None = None,
+    ) -> "Graph":
+        """With these targets and masks. Integers, booleans and text are classes, and floats are values.
+
+        None and NaN mark a row as unlabelled. So does the class −1, unless the classes are just −1 and +1, or go
+        below −1. `mask` is true for the test rows, or else says train, val or test for each row.
+        """
         rows, unit = (self.n, "nodes") if level == "node" else (self.graphs, "graphs")
-        targets, classes = np.asarray(y), []
-        if targets.dtype.kind == "f" or (targets.ndim == 2 and targets.shape[1] > 1):
-            targets = as_rows(targets, rows, "targets", unit)
+        targets, blank = _given_targets(y)
+        if len(blank) != rows:
+            raise InputError(f"the targets have {len(blank):,} rows, and there are {rows:,} {unit}.")
+        split, classes = as_split(mask, train_mask, val_mask, rows, unit), list[Hashable]()
+        if targets.dtype.kind == "f" or targets.size != len(targets):
+            values = np.zeros((rows, *targets.shape[1:]), dtype=targets.dtype)
+            values[~blank] = targets
+            targets = as_rows(values, rows, "targets", unit)
+            targets[blank] = np.nan
         else:
-            targets = targets.reshape(-1)
-            if len(targets) != rows:
-                raise InputError(f"the targets have {len(targets):,} rows, and there are {rows:,} {unit}.")
-            if targets.dtype.kind not in "iu" or targets.min() < 0:
-                names, targets = np.unique(targets.astype(str) if targets.dtype == object else targets, False, True)
-                classes = names.tolist()
-            targets = targets.astype(np.int64)
-        test = None if mask is None else np.asarray(mask)
-        if test is not None and (test.shape != (rows,) or not np.isin(test, (0, 1)).all() or not test.any()):
-            raise InputError(f"the mask must be true or false for each of the {rows:,} {unit}, and true for some.")
-        return replace(self, y=targets, level=level, classes=classes, mask=None if test is None else test.astype(bool))
+            targets, classes = as_classes(targets.reshape(-1), blank, split.training(rows))
+        return replace(self, y=targets, level=level, classes=classes, **split._asdict())
 
     def to_undirected(self) -> "Graph":
         """With a link back, and the same data on it, wherever there is none."""
@@ -135,10 +147,26 @@ class Graph:
             extra_weight=self.extra_weight[links], extra_loops=self.extra_loops[nodes],
             labels=[self.labels[i] for i in np.flatnonzero(nodes).tolist()],
             batch=(np.cumsum(chosen) - 1)[self.batch[nodes]],
-            y=None if self.y is None else self.y[rows], mask=None if self.mask is None else self.mask[rows],
+            y=None if self.y is None else self.y[rows], **self.masks.select(rows)._asdict(),
             node_data={name: values[nodes] for name, values in self.node_data.items()},
             link_data={name: values[links] for name, values in self.link_data.items()},
         )  # fmt: skip
+
+    @property
+    def masks(self) -> Split:
+        return Split(self.mask, self.train_mask, self.val_mask)
+
+    def labelled(self, mask: Mask | None = None) -> Mask:
+        """The rows of y that have a target, among those of `mask`. The others hold the class −1, or NaN."""
+        assert self.y is not None
+        known = self.y != UNLABELLED if self.y.ndim == 1 else ~np.isnan(self.y).any(axis=1)
+        return known if mask is None else known & mask
+
+    @property
+    def train_rows(self) -> Mask:
+        """The rows of y that training fits."""
+        assert self.y is not None
+        return self.labelled(self.masks.training(len(self.y)))
 
     @property
     def links(self) -> int:
@@ -254,6 +282,25 @@ def runs(starts: Ints, lengths: Ints) -> Ints:
     index = (starts + lengths - ends).repeat(lengths)
     index += np.arange(len(index))
     return index
+
+
+def _given_targets(y: Any) -> tuple[NDArray[Any], Mask]:
+    """The rows of y that are not blank, and a mask of those that are."""
+    if isinstance(y, list | tuple) or np.asarray(y).dtype.kind in "OU":
+        cells = y if isinstance(y, list | tuple) else np.atleast_1d(y).tolist()
+        blank = np.array([is_blank(cell) for cell in cells], dtype=bool)
+        try:
+            given = np.array([cell for cell, lacking in zip(cells, blank) if not lacking])
+        except ValueError:
+            raise InputError("the targets must be equally many in each row.") from None
+        given = given.astype(str) if given.dtype == object and given.ndim == 1 else given
+    else:
+        given = np.atleast_1d(y)
+        blank = np.zeros(len(given), dtype=bool)
+    if given.dtype.kind == "f" and given.size:
+        all_nan = np.isnan(given).reshape(len(given), -1).all(axis=1)
+        blank[~blank], given = all_nan, given[~all_nan]
+    return given, blank
 
 
 def as_rows(values: ArrayLike, rows: int, what: str, unit: str, infinite: bool = False) -> Floats:

@@ -2,12 +2,16 @@
 
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
+from asyncgnn.errors import InputError
 from asyncgnn.graphs.graph import Graph, Level
+from asyncgnn.graphs.targets import Mask
 from asyncgnn.models.sbm import Depth, Reads, SbmGnn
 from asyncgnn.settings import KIND, Count, Positive, Seed, Settings, Width, by_kind
 
+MAX_COLUMNS = 10**6  # of features, or of outputs
 Layers = Annotated[tuple[Width, ...], Field(min_length=1, max_length=16)]
 Loss = Literal["squared", "binary", "distances"]
 
@@ -125,18 +129,35 @@ AnyArchitecture = Annotated[Trainable, KIND, by_kind(Trainable)]
 class Signature(Settings):
     """What a model takes in and predicts."""
 
-    features: Annotated[int, Field(ge=0, le=10**6)]
-    edge_features: Annotated[int, Field(ge=0, le=10**6)]
-    outputs: Annotated[Count, Field(le=10**6)] | None  # None: it has no readout
+    features: Annotated[int, Field(ge=0, le=MAX_COLUMNS)]
+    edge_features: Annotated[int, Field(ge=0, le=MAX_COLUMNS)]
+    outputs: Annotated[Count, Field(le=MAX_COLUMNS)] | None  # None: it has no readout
     classifies: bool
     level: Level
     classes: tuple[str, ...] = ()  # the names of the classes that it was trained on, if they had any
 
     @classmethod
-    def of(cls, graph: Graph) -> "Signature":
-        y = graph.y
-        outputs = None if y is None else y.shape[1] if y.ndim == 2 else max(2, len(graph.classes), int(y.max()) + 1)
+    def of(cls, graph: Graph, rows: Mask | None = None) -> "Signature":
+        """With `rows`, it has only the classes that those rows of the targets need."""
+        y, classes, outputs = graph.y, graph.classes, None
+        if y is not None and y.ndim == 2:
+            outputs = y.shape[1]
+        elif y is not None:
+            found = np.unique(y[graph.labelled(rows)])
+            if classes and rows is not None:
+                classes = [classes[number] for number in found.tolist()]
+            outputs = max(2, len(classes) or int(found.max(initial=0)) + 1)
+        if (size := max(graph.x.shape[1], graph.edge_x.shape[1], outputs or 0)) > MAX_COLUMNS:
+            raise InputError(
+                f"a model takes at most {MAX_COLUMNS:,} features or classes, and this graph calls for {size:,}. "
+                "Classes that are whole numbers count from 0, so give ids as text, and values as floats.",
+                ("graph",),
+            )
         return cls(
-            features=graph.x.shape[1], edge_features=graph.edge_x.shape[1], outputs=outputs,
-            classifies=y is not None and y.ndim == 1, level=graph.level, classes=tuple(map(str, graph.classes)),
-        )  # fmt: skip
+            features=graph.x.shape[1],
+            edge_features=graph.edge_x.shape[1],
+            outputs=outputs,
+            classifies=y is not None and y.ndim == 1,
+            level=graph.level,
+            classes=tuple(map(str, classes)),
+        )

@@ -189,7 +189,7 @@ class ForeignGNN:
     def _compare(self, found: Tensor, original: Function | Tensor, graph: Graph) -> None:
         """Hold the pieces, put together, against the model that they came from."""
         if isinstance(original, Tensor):
-            wanted = original.detach().to("cpu", torch.float64)
+            wanted = original.detach().cpu().double()
         elif callable(original):
             if (index_name := role_name(original, "edge_index")) is None:
                 raise InputError("original must take (x, edge_index). Pass its output instead, as in model(data).")

@@ -69,7 +69,7 @@ class Piece:
     def _use(self, dtype: torch.dtype) -> None:
         self.dtype = dtype
         for module in self.modules:
-            module.to("cpu", dtype)
+            module.cpu().to(dtype)  # in this order, as MPS has no float64
 
     def require(self, offered: Collection[str | None]) -> None:
         for name, required in self.parameters.items():
@@ -98,7 +98,7 @@ class Piece:
             ) from error
         if not isinstance(out, Tensor) or not out.numel():
             raise CodeError(f"{self.name} returned {repr(out)[:60]}, and must return one tensor of rows.", ("model",))
-        return out.reshape(len(out) if out.ndim else 1, -1).to(rows.dtype)
+        return out.reshape(len(out) if out.ndim else 1, -1).cpu().to(rows.dtype)
 
     def trial(self, rows: Tensor, named: dict[str, Tensor] | None = None) -> Tensor:
         """A careful call, which finds the dtype that it needs and refuses it if it is random."""
@@ -156,7 +156,8 @@ def _copied(function: Function, name: str) -> tuple[Function, list[nn.Module]]:
         if isinstance(value, Tensor) and not value.is_leaf
     }
     try:
-        function = copy.deepcopy(function, memo)
+        with torch.random.fork_rng(devices=[]):  # PyTorch Geometric 2.6 draws new weights to copy a Linear
+            function = copy.deepcopy(function, memo)
     except Exception as error:
         raise failure(error, _users_file(error), f"copying {name} with copy.deepcopy") from error
     return function, [value for value in memo.values() if isinstance(value, nn.Module)]

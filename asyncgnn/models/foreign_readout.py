@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from asyncgnn.errors import InputError
-from asyncgnn.graphs.graph import Graph
+from asyncgnn.graphs.graph import Floats, Graph
 from asyncgnn.models.architectures import Architecture, Loss, Signature
 from asyncgnn.models.foreign_calls import Function, Piece, role_name
 
@@ -43,7 +43,7 @@ class ForeignReadout:
         )
         if classifies and graph.y is not None:
             self._check_logits(graph)
-        elif graph.y is not None and loss is None and np.isin(graph.y, (0, 1)).all():
+        elif graph.y is not None and loss is None and _zeros_and_ones(graph.y[graph.labelled()]):
             raise InputError(
                 "the targets are values of 0 or 1, which can be scored in two ways. Pass loss='binary' if the "
                 "outputs are logits, or else loss='squared'.",
@@ -69,3 +69,7 @@ class ForeignReadout:
                 "Give the targets as the model's class numbers, from 0.",
                 ("graph",),
             )
+
+
+def _zeros_and_ones(values: Floats) -> bool:
+    return bool(values.size and np.isin(values, (0, 1)).all())

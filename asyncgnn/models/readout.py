@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from asyncgnn.errors import InputError
 from asyncgnn.graphs.graph import Graph
+from asyncgnn.graphs.targets import UNLABELLED
 from asyncgnn.models.architectures import Architecture, Signature
 from asyncgnn.models.distances import Distances
 from asyncgnn.models.layers import Affine
@@ -103,14 +104,22 @@ def _refuse_idle_keys(architecture: Architecture, signature: Signature) -> None:
 
 
 class Objective:
-    """The architecture's loss, or else cross-entropy or squared error, over the `rows` of a graph's targets."""
+    """The architecture's loss, or else cross-entropy or squared error, over the labelled `rows` of a graph's targets.
+
+    A held-out row of a class that the model lacks is wrong in the accuracy. It has no finite loss, so adds none.
+    """
 
     def __init__(self, readout: Readout, graph: Graph, rows: NDArray[np.bool_] | None) -> None:
         self.readout, self.graph = readout, graph
         self.classes: Sequence[Hashable] = readout.signature.classes
-        self._rows: Any = slice(None) if rows is None else torch.from_numpy(rows)
         targets = None if graph.y is None else _targets(readout.signature, graph, graph.y)
-        self._y = None if targets is None else torch.from_numpy(targets)[self._rows]
+        self._count = 0  # of the rows that are scored
+        if targets is not None:
+            rows = graph.labelled(rows)
+            self._count = int(rows.sum())
+            rows = rows & (targets != UNLABELLED) if targets.ndim == 1 else rows
+        self._rows: Any = slice(None) if rows is None or rows.all() else torch.from_numpy(rows)
+        self._y = torch.from_numpy(targets[rows]) if targets is not None and np.any(rows) else None
         self._named: Callable[[Tensor], Tensor] = lambda classes: classes
         self._compared: Callable[[Tensor], Tensor] = lambda values: values
         self._measure: Callable[[Tensor, Tensor], Tensor] = functional.mse_loss
@@ -145,9 +154,9 @@ class Objective:
 
     def score_outputs(self, outputs: Tensor) -> Score:
         if self._y is None:
-            return Score()
+            return Score(None, 0.0 if self._count else None)
         right = (self._named(outputs.argmax(1))[self._rows] == self._y) if self.readout.signature.classifies else None
-        return Score(self.loss(outputs).item(), None if right is None else right.double().mean().item())
+        return Score(self.loss(outputs).item(), None if right is None else right.sum().item() / self._count)
 
     @torch.no_grad()
     def score(self, h: Tensor) -> Score:
@@ -162,18 +171,26 @@ class Objective:
 
 
 def _targets(wanted: Signature, graph: Graph, y: NDArray[Any]) -> NDArray[Any]:
-    """The graph's targets, with named classes numbered as they were in training."""
+    """The graph's targets, with named classes numbered as they were in training, and −1 for those it never saw."""
     found = Signature.of(graph)
-    if wanted.classes and found.classes:
-        if unknown := [name for name in found.classes if name not in wanted.classes]:
-            raise InputError(
-                f"the class {unknown[0]} is not one of the model's: {', '.join(wanted.classes)}.", ("graph",)
-            )
-        y = np.array([wanted.classes.index(name) for name in found.classes])[y]
-    same_kind = (wanted.level, wanted.classifies) == (found.level, found.classifies)
-    if not same_kind or (y.max() >= (wanted.outputs or 0) if found.classifies else found.outputs != wanted.outputs):
-        raise InputError(f"the model predicts {_in_words(wanted)}, and the targets are {_in_words(found)}.", ("graph",))
-    return y
+    mismatch = f"the model predicts {_in_words(wanted)}, and the targets are {_in_words(found)}."
+    if (wanted.level, wanted.classifies) != (found.level, found.classifies):
+        raise InputError(mismatch, ("graph",))
+    if not found.classifies:
+        if found.outputs != wanted.outputs:
+            raise InputError(mismatch, ("graph",))
+        return y
+    if by_name := bool(wanted.classes and found.classes):
+        number = {name: k for k, name in enumerate(wanted.classes)}
+        numbers = np.array([*(number.get(name, UNLABELLED) for name in found.classes), UNLABELLED])[y]
+    else:
+        numbers = np.where(y < (wanted.outputs or 0), y, UNLABELLED)
+    # A model that was trained on this graph knows the classes of its training rows, and perhaps no others.
+    if len(unknown := y[graph.train_rows & (numbers == UNLABELLED)]):
+        if by_name:
+            mismatch = f"the class {found.classes[unknown[0]]} is not one of the model's: {', '.join(wanted.classes)}."
+        raise InputError(mismatch, ("graph",))
+    return numbers
 
 
 def _in_words(signature: Signature) -> str:

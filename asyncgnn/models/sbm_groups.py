@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from asyncgnn.graphs.graph import Floats, Graph, Ints
+from asyncgnn.graphs.targets import UNLABELLED
 
 
 def members(batch: Ints) -> Iterator[Ints]:
@@ -21,8 +22,9 @@ def renamed(found: Ints, truth: Ints, batch: Ints, rows: NDArray[np.bool_] | Non
     from scipy.optimize import linear_sum_assignment
 
     count, named = int(max(found.max(), truth.max())) + 1, np.empty_like(found)
+    known = truth != UNLABELLED if rows is None else rows & (truth != UNLABELLED)
     for nodes in members(batch):
-        judged = nodes if rows is None else nodes[rows[nodes]]
+        judged = nodes[known[nodes]]
         table = np.bincount(found[judged] * count + truth[judged], minlength=count**2).reshape(count, count)
         named[nodes] = linear_sum_assignment(table, maximize=True)[1][found[nodes]]
     return named
@@ -32,12 +34,12 @@ def overlap(graph: Graph, found: Ints) -> float:
     """The share of test nodes in the right group, under the best naming. For two: max(accuracy, 1 − accuracy)."""
     assert graph.y is not None
     right = renamed(found, graph.y, graph.batch, graph.mask) == graph.y
-    return float(np.mean(right if graph.mask is None else right[graph.mask]))
+    return float(np.mean(right[graph.labelled(graph.mask)]))
 
 
 def group_covariance(h: Floats, groups: Ints) -> Floats:
     """The C of the mean-field theory, measured: each group's mean block, multiplied by each other's, over D."""
-    means = np.stack([h[nodes].mean(0) for nodes in members(groups)])
+    means = np.stack([h[nodes].mean(0) for nodes in members(groups) if groups[nodes[0]] != UNLABELLED])
     return means @ means.T / h.shape[1]
 
 

@@ -30,7 +30,9 @@ class KMeansReadout:
         if graph.y is not None and groups:
             raise InputError("model.groups has no effect, as the targets give it. Remove it.", ("model", "groups"))
         self.classes, self._graph, self._squash, self._seed = graph.classes, graph, squash, seed
-        self._count, self._names = groups or 2 if graph.y is None else len(np.unique(graph.y)), graph.y
+        if graph.y is not None:
+            groups = len(np.unique(graph.y[graph.labelled()]))
+        self._count, self._names = groups or 2, graph.y
 
     def predict(self, h: Tensor) -> Ints:
         graph, found = self._graph, np.empty(self._graph.n, dtype=np.int64)

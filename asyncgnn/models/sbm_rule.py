@@ -110,7 +110,7 @@ class SbmRule(Rule):
         return h
 
     def report(self, start: Tensor, h: Tensor) -> dict[str, float]:
-        if self.graph.y is None:
+        if self.graph.y is None or not self.graph.labelled(self.graph.mask).any():
             return {}
         found = {"overlap": overlap(self.graph, self._predict(h))}
         found["overlap_sync"] = overlap(self.graph, self._predict(self.solve(start)))

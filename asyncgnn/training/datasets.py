@@ -1,11 +1,13 @@
 """Splitting a data set of graphs for training and testing."""
 
+from itertools import combinations
 from typing import Literal
 
 import numpy as np
 
 from asyncgnn.errors import InputError
-from asyncgnn.graphs.graph import Graph
+from asyncgnn.graphs.graph import Graph, Ints
+from asyncgnn.graphs.targets import Mask
 
 
 def split(data: Graph, part: Literal["train", "test"], *, fold: int = 0, folds: int = 10, seed: int = 0) -> Graph:
@@ -24,6 +26,39 @@ def mini_batches(data: Graph, size: int, seed: int) -> list[Graph]:
 
     Batches last for all epochs, so that each can start its solver from its own last solution.
     """
-    owner = data.batch if data.level == "node" else np.arange(data.graphs)
-    graphs = np.random.default_rng(seed).permutation(np.unique(owner if data.mask is None else owner[~data.mask]))
+    graphs = np.random.default_rng(seed).permutation(_owners(data, data.train_rows))
     return [data.select(part) for part in np.array_split(graphs, -(-len(graphs) // size))]
+
+
+def graphs_with(data: Graph, rows: Mask) -> Graph:
+    """Only the graphs that have one of these rows of the targets."""
+    graphs = _owners(data, rows)
+    return data if len(graphs) == data.graphs else data.select(graphs)
+
+
+def _owners(data: Graph, rows: Mask) -> Ints:
+    return np.unique(data.batch[rows]) if data.level == "node" else np.flatnonzero(rows)
+
+
+def check_split(data: Graph) -> None:
+    """Refuse targets and masks that leave nothing to fit, or that would let held-out rows into training."""
+    if data.y is None:
+        raise InputError("training needs targets, and the graph has none.", ("graph",))
+    masks = {"train_mask": data.train_mask, "val_mask": data.val_mask, "the test mask": data.mask}
+    given = {name: mask for name, mask in masks.items() if mask is not None}
+    for name, mask in given.items():
+        if mask.ndim == 2:
+            raise InputError(
+                f"{name} has a column for each of {mask.shape[1]} split(s). Choose one, as in {name}[:, 0].", ("graph",)
+            )
+    for first, second in combinations(given, 2):
+        if len(shared := np.flatnonzero(given[first] & given[second])):
+            raise InputError(
+                f"{first} and {second} share {len(shared):,} row(s), such as row {shared[0]} (counting from 0). "
+                "Put each row in one of them at most.",
+                ("graph",),
+            )
+    if data.mask is not None and data.mask.all():
+        raise InputError("the mask marks every row for testing, which leaves none to train on.", ("graph",))
+    if not data.train_rows.any():
+        raise InputError("no row is left to train on: each is held out by the masks, or unlabelled.", ("graph",))

@@ -13,16 +13,18 @@ import torch
 from asyncgnn.errors import InputError, SolverError
 from asyncgnn.graphs.graph import Graph
 from asyncgnn.interrupts import noting_interrupts
-from asyncgnn.models.model import Model
+from asyncgnn.models.model import Embedding, Model
 from asyncgnn.models.readout import Objective
+from asyncgnn.simulation.result import Score
 from asyncgnn.simulation.process import threads_for
-from asyncgnn.training.datasets import mini_batches
+from asyncgnn.training.datasets import graphs_with, mini_batches
 from asyncgnn.training.polish import polish
 from asyncgnn.training.recipe import Recipe
 from asyncgnn.training.state import Epoch as Epoch
 from asyncgnn.training.state import State
 
 SAVE_EVERY = 30  # seconds
+VALIDATION = -1  # its key among the solver's guesses, beside the numbers of the mini-batches
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Fit:
     best: Epoch  # the one whose weights the model now has
     epochs: list[Epoch]
     stopped: str | None  # why training ended early, if it did
+
+    @property
+    def validation(self) -> Score | None:
+        score = Score(self.best.val_loss, self.best.val_accuracy)
+        return None if score == Score() else score
 
 
 class _Step(NamedTuple):
@@ -47,16 +54,14 @@ def fit(
     state_file: Path | None = None,
     resume: bool = False,
 ) -> Fit:
-    """Train on the rows outside the graph's test mask, and keep the epoch with the best training objective.
+    """Fit the graph's training rows, and keep the epoch with the best objective: on the validation rows, if any.
 
     `state_file` is written now and then, and on Ctrl-C. To `resume` from it gives the weights of an unbroken run.
     """
-    if graph.y is None:
-        raise InputError("training needs targets, and the graph has none.", ("graph",))
-    if graph.mask is not None and graph.mask.all():
-        raise InputError("the mask marks every row for testing, which leaves none to train on.", ("graph",))
     recipe.check(model.architecture, graph.graphs)
-    parts = mini_batches(graph, recipe.batch, model.architecture.seed) if recipe.batch else [graph]
+    # Graphs that are wholly held out must not shape the readout's standardisation, or the curvature.
+    training, validation = graphs_with(graph, graph.train_rows), _validation(model, graph)
+    parts = mini_batches(graph, recipe.batch, model.architecture.seed) if recipe.batch else [training]
     batches, state, stopped = [_objective(model, part) for part in parts], State(model, graph, recipe), None
     if state_file and resume:
         state.load(state_file)
@@ -65,7 +70,7 @@ def fit(
             saved = time.monotonic()
             while len(state.epochs) < recipe.epochs and not stopped:
                 try:
-                    _run_epoch(state, batches, recipe)
+                    _run_epoch(state, batches, validation, recipe)
                 except SolverError as error:
                     stopped = f"the solver failed at epoch {len(state.epochs) + 1}: {error}"
                     break
@@ -81,16 +86,41 @@ def fit(
         model.load_state_dict(state.best_weights)
         best = state.epochs[state.best - 1]
         if recipe.batch or recipe.polish:  # the readout has to be standardised on all the graphs, not on one batch
-            loss, accuracy = polish(model, _objective(model, graph), 0 if stopped == "interrupted" else recipe.polish)
-            best = replace(best, loss=loss, accuracy=accuracy)
+            steps = 0 if stopped == "interrupted" else recipe.polish
+            loss, accuracy = polish(model, _objective(model, training), steps)
+            val_loss, val_accuracy = _validate(state, validation, recipe)
+            best = replace(best, loss=loss, accuracy=accuracy, val_loss=val_loss, val_accuracy=val_accuracy)
     return Fit(best, state.epochs, stopped)
 
 
 def _objective(model: Model, graph: Graph) -> Objective:
-    return Objective(model.readout, graph, None if graph.mask is None else ~graph.mask)
+    return Objective(model.readout, graph, graph.train_rows)
 
 
-def _run_epoch(state: State, batches: list[Objective], recipe: Recipe) -> None:
+def _validation(model: Model, graph: Graph) -> Objective | None:
+    if graph.val_mask is None or not (rows := graph.labelled(graph.val_mask)).any():
+        return None
+    part = graphs_with(graph, rows)
+    return Objective(model.readout, part, part.val_mask)
+
+
+@torch.no_grad()
+def _validate(state: State, validation: Objective | None, recipe: Recipe) -> Score:
+    return Score() if validation is None else validation.score(_embed(state, VALIDATION, validation.graph, recipe).h)
+
+
+def _embed(state: State, key: int, graph: Graph, recipe: Recipe) -> Embedding:
+    """Solve for the blocks, from those last found under this key."""
+    guess = state.guesses.get(key)
+    if guess is not None and len(guess) != graph.n:  # a state file may hold the blocks of held-out graphs too
+        guess = None
+    embedding = state.model.embed(graph, guess, tolerance=recipe.tolerance)
+    if recipe.warm_start:
+        state.guesses[key] = embedding.h.detach()
+    return embedding
+
+
+def _run_epoch(state: State, batches: list[Objective], validation: Objective | None, recipe: Recipe) -> None:
     done, model, steps = len(state.epochs), state.model, list[_Step]()
     curvature = state.epochs[-1].curvature if done else None
     for index in np.random.default_rng([model.architecture.seed, done]).permutation(len(batches)).tolist():
@@ -100,7 +130,10 @@ def _run_epoch(state: State, batches: list[Objective], recipe: Recipe) -> None:
         if len(steps) == len(batches):  # before the last step, so that the loss of a lone batch is that of its weights
             loss, total = np.mean([(step.loss, step.total) for step in steps], 0).tolist()
             right = [step.accuracy for step in steps if step.accuracy is not None]
-            state.epochs.append(Epoch(done + 1, loss, sum(right) / len(right) if right else None, curvature))
+            score = _validate(state, validation, recipe)
+            state.epochs.append(Epoch(done + 1, loss, sum(right) / len(right) if right else None, curvature, *score))
+            if score.loss is not None:
+                total = score.loss + (total - loss)  # the penalty on curvature still counts
             if total < state.lowest:
                 state.lowest, state.best, state.best_weights = total, done + 1, copy.deepcopy(model.state_dict())
         state.optimiser.step()
@@ -113,9 +146,7 @@ def _differentiate(
 ) -> _Step:
     """Leave one batch's clipped gradient on the weights. Unless told to `measure`, take the curvature as `known`."""
     model, graph = state.model, objective.graph
-    h, stiffness = model.embed(graph, state.guesses.get(index), tolerance=recipe.tolerance)
-    if recipe.warm_start:
-        state.guesses[index] = h.detach()
+    h, stiffness = _embed(state, index, graph, recipe)
     outputs = model.readout(h, graph, restandardise=True)
     total = loss = objective.loss(outputs)
     curvature = stiffness() if stiffness and measure else None if known is None else loss.new_tensor(known)

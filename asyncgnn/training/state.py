@@ -15,6 +15,8 @@ from torch import Tensor
 
 from asyncgnn.errors import InputError
 from asyncgnn.graphs.graph import Graph
+from asyncgnn.graphs.targets import Split
+from asyncgnn.models.architectures import Signature
 from asyncgnn.models.model import Model
 from asyncgnn.storage import FORMAT, atomically, check_format
 from asyncgnn.training.recipe import Recipe
@@ -26,6 +28,8 @@ class Epoch:
     loss: float  # over the training rows
     accuracy: float | None
     curvature: float | None  # for an EGNN: the top eigenvalue of the Hessian, as last measured
+    val_loss: float | None = None  # over the validation rows, if there are any
+    val_accuracy: float | None = None
 
 
 class State:
@@ -78,6 +82,8 @@ class State:
 
     def _fingerprint(self) -> str:
         settings = self.model.architecture.model_dump_json() + self._recipe.model_dump_json()
+        if (outputs := self.model.signature.outputs) != Signature.of(self._graph).outputs:
+            settings += f"{outputs} outputs"
         return hashlib.sha256((settings + fingerprint(self._graph)).encode()).hexdigest()
 
 
@@ -86,4 +92,9 @@ def fingerprint(graph: Graph) -> str:
     digest = hashlib.sha256()
     for values in (graph.src, graph.dst, graph.loops, graph.x, graph.edge_x, graph.batch, graph.y, graph.mask):
         digest.update(b"-" if values is None else np.ascontiguousarray(values).tobytes())
+    if graph.y is not None:  # the other masks count only where they say more than the test mask does
+        if not np.array_equal(graph.masks.training(len(graph.y)), Split(graph.mask).training(len(graph.y))):
+            digest.update(b"train" + graph.train_rows.tobytes())
+        if graph.val_mask is not None:
+            digest.update(b"val" + graph.val_mask.tobytes())
     return digest.hexdigest()

@@ -32,10 +32,12 @@ def print_fit(fit: "Fit", test: Score | None) -> None:
     out, best = console(), fit.best
     if fit.stopped:
         out.print(f"Training ended early: {fit.stopped}.", style="yellow")
-    out.print(f"Kept epoch {best.number:,} of {len(fit.epochs):,}, which had the best training objective.")
-    for name, score in (("training", Score(best.loss, best.accuracy)), ("test", test)):
+    chosen_by = "training" if best.val_loss is None else "validation"
+    out.print(f"Kept epoch {best.number:,} of {len(fit.epochs):,}, which had the best {chosen_by} objective.")
+    for name, score in (("training", Score(best.loss, best.accuracy)), ("validation", fit.validation), ("test", test)):
         if score:
-            accuracy = "" if score.accuracy is None else f", accuracy {score.accuracy:.1%}"
-            out.print(f"  {name:<10} loss {score.loss:.4g}{accuracy}")
+            loss = [] if score.loss is None else [f"loss {score.loss:.4g}"]
+            accuracy = [] if score.accuracy is None else [f"accuracy {score.accuracy:.1%}"]
+            out.print(f"  {name:<10} {', '.join(loss + accuracy)}")
     if best.curvature is not None:
         out.print(f"  curvature  {best.curvature:.3g}; a run needs ticks in proportion to it")

@@ -111,7 +111,7 @@ def test_edge_features_from_a_table(tmp_path):
         ("features", "node,f\na,1\nb,2\nc,3\na,4\n", ":5: node 'a' is also at .*:2"),
         ("features", "node;f\nc;1,5\nb;n/a\na;2\n", ":3: f is 'n/a'"),
         ("features", "0.5\n1.5\n2.5\n", "no row for the node 'a'"),
-        ("targets", "node,y\na,1\nb,NA\nc,0\n", ":3: y is missing"),
+        ("targets", "node,y\na,\nb,\nc,\n", ":2: y is missing"),
         ("targets", "node,y\na,1\nb,O\nc,0\n", ":3: y is 'O'"),
         ("mask", "node,m\na,1\nb,0\nc,0\n", "Give targets"),
         ("edge_features", "source,target,f\na,b,1\n", "no row for the edge"),

@@ -61,7 +61,10 @@ class Dataset(_Listed):
 
 
 class Arrays(_Listed):
-    """An .npz file in the PyTorch Geometric layout: `edge_index`, and any of `x`, `y`, `mask`, `batch`, `edge_attr`."""
+    """An .npz file in the PyTorch Geometric layout: `edge_index`, and any of `x`, `y`, the masks, `batch`, `edge_attr`.
+
+    The masks are `train_mask`, `val_mask`, and `test_mask` or `mask`.
+    """
 
     kind: Literal["arrays"] = "arrays"
 

@@ -22,11 +22,12 @@ class GraphSpec(Settings):
     """A number d gives each node d seeded normal features. A list of numbers gives the values, a row for each node.
     A name, or a list of names, takes them from node attributes, and `{path: table.csv}` from a table."""
     targets: Source | None = None
-    """What the model should predict for each node: a node attribute, a list of them, or a table."""
+    """What the model should predict for each node: a node attribute, a list of them, or a table. A blank marks a
+    node as unlabelled."""
     target_type: TargetType | None = None
     """By default, one column of whole numbers or words holds `classes`, and anything else `values`."""
     mask: Source | None = None
-    """The test nodes: an attribute or a table's column of true and false, 1 and 0, or test and train."""
+    """An attribute or a table's column that says train, val or test for each node, or true for the test nodes."""
     edge_features: Source | None = None
     """An edge attribute, a list of them, or a table with the columns source and target."""
     seed: Seed = 0
@@ -168,7 +169,7 @@ class Edges(GraphSpec):
 
     kind: Literal["edges"] = "edges"
     edges: list[tuple[Label, Label] | tuple[Label, Label, Number]]
-    """Pairs of labels, each with a weight if it needs one."""
+    """Pairs of labels, each with a weight if it needs one. A pair that repeats is a parallel edge."""
     nodes: list[Label] | None = None
     """Every node, in order. Needed only for isolated nodes, or to fix the order."""
     directed: bool = False

@@ -1,8 +1,7 @@
-"""Features, targets and test masks, from a graph's attributes or from a table."""
+"""Features, targets and masks, from a graph's attributes or from a table."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -16,12 +15,11 @@ from asyncgnn.graphs.files.matching import match_nodes, row_of_each_node
 from asyncgnn.graphs.files.records import attribute, index_labels
 from asyncgnn.graphs.files.table import LABELS, Table, read_table
 from asyncgnn.graphs.graph import Floats, Graph, Ints
+from asyncgnn.graphs.targets import Split, read_split
 from asyncgnn.settings import ExistingPath, Settings
 
 Names = str | Annotated[list[str], Field(min_length=1)]
 TargetType = Literal["classes", "values"]
-_IN_TEST = dict.fromkeys(["1", "1.0", "true", "yes", "test"], True)
-_IN_TEST |= dict.fromkeys(["0", "0.0", "false", "no", "train", "training", "val", "valid", "validation"], False)
 
 
 class DataTable(Settings):
@@ -47,7 +45,12 @@ class _Column:
     name: str
     values: NDArray[Any]
     place: Place
-    numbers: Callable[[], Floats]  # a row for each value, or an error that names the place
+    parse: Callable[[Any, str, Place], Floats]  # values, name and place to numbers, or an error that names the place
+
+    def numbers(self, rows: Ints | None = None) -> Floats:
+        """A row of numbers for each of these values, or for all."""
+        picked = np.arange(len(self.values)) if rows is None else rows
+        return self.parse(self.values[picked], self.name, lambda row: self.place(int(picked[row])))
 
     def texts(self) -> list[str]:
         return ["" if value is None else str(value) for value in self.values.tolist()]
@@ -65,7 +68,7 @@ def with_data(
     """The graph with data from its attributes (a name, or a list of names) or from a DataTable.
 
     One column of whole numbers or words gives classes as targets, and anything else values; `target_type` overrules
-    that. `mask` marks the test nodes by true, 1, yes or test.
+    that. A blank target marks a node as unlabelled. `mask` says train, val or test, or else true for the test nodes.
     """
     notes = list(graph.notes)
     if features is not None:
@@ -74,54 +77,52 @@ def with_data(
     if edge_features is not None:
         with blame("graph", "edge_features"):
             graph = replace(graph, edge_x=_stack(_on_links(graph, edge_features, notes)))
-    if targets is not None:
-        with blame("graph", "targets"):
-            graph = graph.with_targets(_targets(_on_nodes(graph, targets, notes), target_type))
-            if len({key(str(name)) for name in graph.classes}) < len(graph.classes):
-                notes.append(f"Some classes differ only in case or punctuation: {shown(graph.classes)}.")
+    split = graph.masks if graph.level == "node" else Split()
     if mask is not None:
         with blame("graph", "mask"):
-            if graph.y is None or graph.level != "node":
+            if targets is None and (graph.y is None or graph.level != "node"):
                 raise InputError("mask picks the test nodes, and the nodes have no targets. Give targets too.")
-            graph = replace(graph, mask=_mask(_on_nodes(graph, mask, notes)))
+            split = _split(_on_nodes(graph, mask, notes))
+            graph = replace(graph, **split._asdict())
+    if targets is not None:
+        with blame("graph", "targets"):
+            graph = graph.with_targets(_targets(_on_nodes(graph, targets, notes), target_type), **split._asdict())
+            if len({key(str(name)) for name in graph.classes}) < len(graph.classes):
+                notes.append(f"Some classes differ only in case or punctuation: {shown(graph.classes)}.")
     return replace(graph, notes=tuple(dict.fromkeys(notes)))
 
 
-def _stack(columns: list[_Column]) -> Floats:
-    return np.hstack([column.numbers() for column in columns])
+def _stack(columns: list[_Column], rows: Ints | None = None) -> Floats:
+    return np.hstack([column.numbers(rows) for column in columns])
 
 
 def _targets(columns: list[_Column], kind: TargetType | None) -> NDArray[Any]:
+    """A target for each node, or None where it has none."""
     column, texts = columns[0], columns[0].texts()
-    several = len(columns) > 1 or isinstance(column.values[0], list | tuple | np.ndarray)
+    several = len(columns) > 1 or any(isinstance(value, list | tuple | np.ndarray) for value in column.values)
     if several and kind == "classes":
         raise InputError("classes come from one column, and there are several. Name one, or drop target_type.")
-    if several or kind == "values":
-        return _stack(columns)
-    numeric = mostly_numbers(texts)
-    for row, text in enumerate(texts):
-        if not text or (numeric and text.casefold() in MISSING):
-            raise InputError(f"{column.place(row)}: {column.name} is missing. Every node needs a target.")
-    if all(map(is_whole, texts)):
+    numeric = several or kind == "values" or mostly_numbers(texts)
+    blanks = MISSING if numeric else {""}  # among words, "none" or "NA" may be a class
+    rows = np.flatnonzero(np.any([[text.casefold() not in blanks for text in c.texts()] for c in columns], axis=0))
+    if not len(rows):
+        raise InputError(f"{column.place(0)}: {column.name} is missing, here and for all other nodes.")
+    given: Sequence[Any] = [texts[row] for row in rows.tolist()]
+    whole = all(map(is_whole, given))
+    if several or kind == "values" or (numeric and kind is None and not whole):
+        given = _stack(columns, rows).tolist()
+    elif whole and max(map(int, given)) < max(len(texts), 1000):
         # Classes 0, 1, 2, … keep their numbers. Others, such as postcodes, are names.
-        numbers = np.array([int(text) for text in texts])
-        return numbers if numbers.max() < max(len(texts), 1000) else np.array(texts)
-    return column.numbers() if numeric and kind is None else np.array(texts)
+        given = [int(text) for text in given]
+    targets = np.full(len(texts), None)
+    targets[rows] = np.fromiter(given, object, len(given))
+    return targets
 
 
-def _mask(columns: list[_Column]) -> NDArray[np.bool_]:
+def _split(columns: list[_Column]) -> Split:
     if len(columns) > 1:
         raise InputError(f"a mask is one column. Name one of {', '.join(column.name for column in columns)}.")
-    column, texts = columns[0], columns[0].texts()
-    for row, text in enumerate(texts):
-        if text.lower() not in _IN_TEST:
-            raise InputError(
-                f"{column.place(row)}: {column.name} is {shown(text)}. Write true or false, or test or train."
-            )
-    mask = np.array([_IN_TEST[text.lower()] for text in texts])
-    if not mask.any():
-        raise InputError(f"{column.name} marks no node as a test node.")
-    return mask
+    return read_split(columns[0].texts(), columns[0].name, columns[0].place)
 
 
 def _listed(names: str | Sequence[str]) -> Sequence[str]:
@@ -130,7 +131,7 @@ def _listed(names: str | Sequence[str]) -> Sequence[str]:
 
 def _attributes(data: Any, names: str | Sequence[str], owner: str, place: Place) -> list[_Column]:
     found = [attribute(data, name, owner) for name in _listed(names)]
-    return [_Column(name, data[name], place, partial(to_floats, data[name], name, place)) for name in found]
+    return [_Column(name, data[name], place, to_floats) for name in found]
 
 
 def _on_nodes(graph: Graph, source: Source, notes: list[str]) -> list[_Column]:
@@ -180,8 +181,11 @@ def _picked(table: Table, source: DataTable, keys: Sequence[int], rows: Ints, no
     def place(row: int) -> str:
         return table.rows.place(rows[row])
 
+    def parse(cells: NDArray[Any], name: str, place: Place) -> Floats:
+        return table.rows.numbers(cells.tolist(), name, place)[:, None]
+
     def pick(column: int) -> _Column:
-        name, cells = table.names[column], [table.columns[column][row] for row in rows.tolist()]
-        return _Column(name, np.array(cells, object), place, lambda: table.rows.numbers(cells, name, place)[:, None])
+        cells = [table.columns[column][row] for row in rows.tolist()]
+        return _Column(table.names[column], np.array(cells, object), place, parse)
 
     return [pick(column) for column in wanted]
