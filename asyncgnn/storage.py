@@ -2,13 +2,14 @@
 
 import os
 import uuid
+import warnings
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from asyncgnn import cgroups
 from asyncgnn.errors import InputError
 
 FORMAT = 1  # of scenarios, summaries, checkpoints, schedules and saved graphs
@@ -30,18 +31,37 @@ def read_text(path: Path) -> str:
 
 
 @contextmanager
+def _changing(path: Path, verb: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # Windows neither replaces nor deletes a file that is open.
+        hint = " If another program has it open, close it there." if isinstance(error, PermissionError) else ""
+        raise InputError(f"cannot {verb} {path}: {error.strerror}.{hint}") from None
+
+
+@contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Give a scratch path beside `path`, which replaces it once the block has succeeded."""
     scratch = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
-    try:
+    with _changing(path, "write"):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.") from None
+
+
+def remove(path: Path) -> None:
+    with _changing(path, "delete"):
+        path.unlink(missing_ok=True)
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuse a file that is held open on Windows. Renaming it to itself fails then, and otherwise does nothing."""
+    with _changing(path, "replace"):
+        path.replace(path)
 
 
 def check_writable(folder: Path) -> None:
@@ -64,15 +84,17 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 def read_arrays(path: Path, what: str, required: tuple[str, ...]) -> dict[str, Any]:
     """The arrays of an .npz file that should hold a `what`. Nothing is unpickled."""
-    import numpy as np
-
     try:
-        with path.open("rb") as file, zipfile.ZipFile(file) as packed, np.lib.npyio.NpzFile(file) as archive:
-            check_fits(sum(entry.file_size for entry in packed.infolist()), str(path))
-            arrays = {name: np.asarray(archive[name]) for name in archive.files}
+        with zipfile.ZipFile(path) as archive:
+            check_fits(sum(entry.file_size for entry in archive.infolist()), str(path))
+            arrays = {}
+            for name in archive.namelist():
+                if name.endswith(".npy"):
+                    with archive.open(name) as file:
+                        arrays[name.removesuffix(".npy")] = _read_array(file)
     except InputError:
         raise
-    except (OSError, ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # NumPy parses a header as Python, so damage there can raise almost anything
         raise InputError(f"cannot read {path} as a {what}: {error}. It may be cut short, or another file.") from None
     if missing := [name for name in required if name not in arrays]:
         raise InputError(f"{path} is not a {what}: it lacks {', '.join(missing)}.")
@@ -80,9 +102,21 @@ def read_arrays(path: Path, what: str, required: tuple[str, ...]) -> dict[str, A
     return arrays
 
 
+def _read_array(file: IO[bytes]) -> Any:
+    import numpy as np
+
+    with warnings.catch_warnings(action="ignore"):  # of odd spellings in the header
+        array = np.lib.format.read_array(file, allow_pickle=False)
+    if file.read(1):  # the checksum is compared only at the end
+        raise ValueError("an array holds more than its header says")
+    if array.dtype.kind in "cV" or not array.itemsize:
+        raise ValueError(f"an array has the type {array.dtype}, and must hold real numbers or text")
+    return array
+
+
 def check_fits(size: float, what: str) -> None:
-    """Refuse, before allocating it, what needs more bytes than this machine has free."""
+    """Refuse, before allocating it, what needs more bytes than this machine, or its container, has free."""
     import psutil
 
-    if size > 1e8 and size > (free := psutil.virtual_memory().available):
+    if size > 1e8 and size > (free := min(psutil.virtual_memory().available, cgroups.headroom())):
         raise InputError(f"{what} needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free.")

@@ -1,6 +1,7 @@
 """Mangled scenarios and schedules give a result or our own error, never a traceback."""
 
 import copy
+import zipfile
 from contextlib import suppress
 
 import numpy as np
@@ -12,6 +13,8 @@ from network_helpers import RING, run
 from ruamel.yaml import YAML
 
 import asyncgnn
+from asyncgnn.experiments import bundled
+from asyncgnn.graphs.convert import save_arrays
 
 NAMES = ("sensor-field", "crash-restart", "partition-heals", "heavy-tails")
 TEXTS = [(ROOT / "scenarios" / f"{name}.yaml").read_bytes() for name in NAMES]
@@ -128,6 +131,48 @@ def test_mangled_schedule_arrays(saved, data, change):
     name = data.draw(st.sampled_from(sorted(arrays)))
     np.savez(path := saved.with_name("arrays.npz"), **arrays | {name: change(arrays[name])})
     replay(path)
+
+
+def with_header(source, member, old, new):
+    """A copy of an archive, with right checksums, in which one array's header has been changed."""
+    with zipfile.ZipFile(source) as good, zipfile.ZipFile(path := source.with_name("header.npz"), "w") as bad:
+        for name in good.namelist():
+            bad.writestr(name, good.read(name).replace(old, new, 1) if name == member else good.read(name))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(b"}", b" "), (b"'shape'", b"['hap']"), (b"<i8", b"<i4"), (b"<i8", b"<V8"), (b"NUMPY", b"LUMPY")]
+)
+def test_a_damaged_array_header_is_named_as_such(saved, old, new):
+    with pytest.raises(asyncgnn.InputError, match=r"cannot read .* as a schedule"):
+        asyncgnn.Schedule.load(with_header(saved, "read.npy", old, new))
+
+
+@pytest.fixture(scope="module")
+def saved_graph(tmp_path_factory):
+    graph = asyncgnn.from_arrays([[0, 1], [1, 0]], x=[1, 2], y=[0, 1], mask=[True, False])
+    save_arrays(graph, path := tmp_path_factory.mktemp("graph") / "good.npz")
+    return path
+
+
+@given(st.data(), st.booleans(), st.integers(0, 70), st.sampled_from(b"({[]})',:09 UVSMOfc\x00\xff\\#\n"))
+def test_mangled_array_headers(saved, saved_graph, data, of_graph, at, byte):
+    with zipfile.ZipFile(source := saved_graph if of_graph else saved) as archive:
+        header = archive.read(member := data.draw(st.sampled_from(archive.namelist())))[: at + 1]
+    path = with_header(source, member, header, header[:-1] + bytes([byte]))
+    attempt({"graph": {"kind": "arrays", "path": path}, "model": "consensus"}) if of_graph else replay(path)
+
+
+@given(st.data())
+def test_mangled_checkpoints(saved, data):
+    content = bundled.checkpoint("ignn-chains-20").read_bytes()
+    at = data.draw(st.integers(0, 8 + int.from_bytes(content[:8], "little")))
+    (path := saved.with_name("w.safetensors")).write_bytes(
+        content[:at] + data.draw(st.binary(min_size=1, max_size=1)) + content[at + 1 :]
+    )
+    with suppress(asyncgnn.InputError):
+        asyncgnn.load_model(path)
 
 
 def test_a_truncated_or_foreign_schedule_is_named_as_such(saved):
