@@ -271,3 +271,42 @@ def test_plain_layers_need_no_torch_geometric(python):
         "print('torch_geometric' in sys.modules)",
     )
     assert done.stdout.split() == ["2.5", "False"], done.stderr
+
+
+class DrawsWhenCopied(nn.Linear):
+    """As the Linear of PyTorch Geometric 2.6 does."""
+
+    def __deepcopy__(self, memo):
+        twin = DrawsWhenCopied(self.in_features, self.out_features)
+        twin.load_state_dict(self.state_dict())
+        return twin
+
+
+@pytest.mark.parametrize("role", ["embed", "activation", "readout"])
+def test_copying_a_piece_leaves_the_users_seed_alone(role):
+    data, model = sample(), from_layers([gnn.SAGEConv(4, 4), gnn.SAGEConv(4, 4)], **{role: DrawsWhenCopied(4, 4)})
+    before = torch.get_rng_state()
+    asyncgnn.run(graph=data, model=model, **LOCK_STEP)
+    assert torch.equal(before, torch.get_rng_state())
+
+
+class WithoutFloat64(torch.Tensor):
+    """Stands in for a tensor on MPS, which must reach the CPU before it is asked for float64."""
+
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        if function is torch.Tensor.double or (function is torch.Tensor.to and torch.float64 in args[1:]):
+            raise TypeError("Cannot convert a MPS Tensor to float64")
+        out = super().__torch_function__(function, types, args, kwargs)
+        return out.as_subclass(torch.Tensor) if function is torch.Tensor.cpu else out
+
+    def __deepcopy__(self, memo):
+        return self.clone()
+
+
+def test_tensors_move_to_the_cpu_before_they_become_float64():
+    data, conv, norm = sample(), gnn.SAGEConv(4, 3), nn.BatchNorm1d(3).eval()
+    wanted = norm(conv(data.x, data.edge_index)).detach()
+    norm.running_mean = norm.running_mean.as_subclass(WithoutFloat64)
+    model = from_layers([conv, norm], original=wanted.as_subclass(WithoutFloat64))
+    torch.testing.assert_close(model(data).float(), wanted)

@@ -14,6 +14,7 @@ from asyncgnn.experiments.outputs import claim_checkpoint
 from asyncgnn.experiments.sbm_set import draw
 from asyncgnn.experiments.schema.scenario import TrainingConfig
 from asyncgnn.graphs.graph import Graph
+from asyncgnn.models.memory import check_training
 from asyncgnn.storage import PathLike
 from asyncgnn.training.datasets import check_split
 
@@ -87,6 +88,7 @@ def train(
         # The labels of held-out rows must not so much as add a class.
         held_back = not sbms and any(mask is not None for mask in graph.masks)
         signature = Signature.of(graph, graph.train_rows if held_back else None)
+        check_training(architecture, signature, data, settings.training.batch)
         model, resume = create(architecture, signature), bool(resume and state_file and state_file.exists())
         with training_bar(settings.training.epochs) if progress else nullcontext() as show:
             fitted = fit(model, data, settings.training, show, state_file, resume)

@@ -14,6 +14,7 @@ from asyncgnn.models.egnn import EnergyGnn
 from asyncgnn.models.eignn import EfficientGnn
 from asyncgnn.models.gcn import ConvolutionalGnn
 from asyncgnn.models.ignn import ImplicitGnn
+from asyncgnn.models.memory import check_weights
 from asyncgnn.models.model import Model
 from asyncgnn.models.sbm_resnet import ResidualGnn
 from asyncgnn.settings import Settings
@@ -36,6 +37,7 @@ class _Header(Settings):
 
 def create(architecture: Architecture, signature: Signature) -> Model:
     """A model with seeded, untrained weights."""
+    check_weights(architecture, signature)
     return MODELS[type(architecture)](architecture, signature)
 
 

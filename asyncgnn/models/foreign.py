@@ -21,6 +21,7 @@ from asyncgnn.models.foreign_views import edge_tables, whole_graph
 from asyncgnn.models.readout import Objective, Readout
 from asyncgnn.rules.batch import Batch
 from asyncgnn.rules.rule import Rule
+from asyncgnn.storage import check_fits
 
 
 def from_layers(
@@ -156,6 +157,9 @@ class ForeignGNN:
 
     def _prepare(self, graph: Graph) -> tuple[ForeignRule, ForeignReadout]:
         x = self._embedded(graph)
+        width = self.width or x.shape[1]
+        # A layer is tried on a row for each node and each link, and holds some copies of those.
+        check_fits(32 * (graph.n + graph.links) * width, f"a width of {width:,} on {graph.n:,} nodes")
         start = h = x if self.width is None else x.new_zeros(graph.n, self.width)
         layers = []
         for number, (first, *rest) in enumerate(self.layers, 1):

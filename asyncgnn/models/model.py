@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from asyncgnn.errors import InputError
 from asyncgnn.graphs.graph import Graph
 from asyncgnn.models.architectures import Architecture, Signature
+from asyncgnn.models.memory import check_run
 from asyncgnn.models.readout import Objective, Readout
 from asyncgnn.rules.energy import NodeEnergy
 from asyncgnn.rules.rule import Rule
@@ -48,7 +49,7 @@ class Model(nn.Module, ABC):
         return Objective(self.readout, graph, graph.mask) if self.signature.outputs else None
 
     def features(self, graph: Graph) -> Tensor:
-        """The graph's node features, if they are what the model takes."""
+        """The graph's node features, if they are what the model takes, and if it has room to work on them."""
         wanted, found = self.signature.features, graph.x.shape[1]
         if wanted != found:
             raise InputError(
@@ -56,6 +57,7 @@ class Model(nn.Module, ABC):
                 f"Give it such features (`features: {wanted}` draws random ones), or use another model.",
                 ("graph", "features"),
             )
+        check_run(self.architecture, self.signature, graph)
         return torch.from_numpy(graph.x)
 
 

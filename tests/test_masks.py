@@ -1,0 +1,232 @@
+"""Training, validation and test rows, and rows without a label."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import networkx as nx
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.functional import cross_entropy
+
+import asyncgnn
+from asyncgnn import InputError
+from asyncgnn.graphs import generators
+from asyncgnn.graphs.convert import as_graph, load_arrays
+from asyncgnn.graphs.files import DataTable, with_data
+from asyncgnn.training import tasks
+from asyncgnn.training.state import fingerprint
+
+PATHS = tasks.count(4)  # of 1, 2, 3 and 4 nodes
+PATHS = PATHS.with_features(np.random.default_rng(0).standard_normal((PATHS.n, 3)))
+PARTS = np.array(["test", "train", "val", "train", "", "test", "train", "train", "val", "test"])
+MASKS = {"train_mask": PARTS == "train", "val_mask": PARTS == "val", "test_mask": PARTS == "test"}
+Y = np.array([1, 0, 1, 1, -1, 0, 0, 1, 0, 1])
+RING = generators.ring(10).with_features(PATHS.x)
+
+
+def weights(graph, model="gcn", **training):
+    trained = asyncgnn.train(graph=graph, model=model, training={"epochs": 2, **training})
+    return [tensor.tolist() for tensor in trained.model.state_dict().values()]
+
+
+def from_source(source, folder):
+    index = np.stack([RING.src, RING.dst])
+    if source == "geometric":
+        tensors = {name: torch.tensor(value) for name, value in (MASKS | {"edge_index": index, "y": Y}).items()}
+        return as_graph(SimpleNamespace(**tensors))
+    if source == "npz":
+        np.savez(folder / "g.npz", edge_index=index, y=Y, **MASKS)
+        return load_arrays(folder / "g.npz")
+    if source == "table":
+        rows = [f"{node},{y if y >= 0 else ''},{part.title()}" for node, (y, part) in enumerate(zip(Y, PARTS))]
+        (path := folder / "nodes.csv").write_text("\n".join(["node,y,split", *rows]))
+        return with_data(RING, targets=DataTable(path=path, columns="y"), mask=DataTable(path=path, columns="split"))
+    graph = nx.cycle_graph(10)
+    nx.set_node_attributes(graph, {node: y for node, y in enumerate(Y) if y >= 0}, "y")
+    for name, values in (MASKS if source == "networkx" else {"mask": PARTS}).items():
+        nx.set_node_attributes(graph, dict(enumerate(values)), name)
+    return asyncgnn.from_networkx(graph)
+
+
+@pytest.mark.parametrize("source", ["geometric", "npz", "table", "networkx", "networkx with words"])
+def test_each_source_gives_all_three_masks(source, tmp_path):
+    graph = from_source(source, tmp_path)
+    assert (graph.y.tolist(), graph.classes) == (Y.tolist(), [])
+    np.testing.assert_array_equal([graph.train_mask, graph.val_mask, graph.mask], list(MASKS.values()))
+
+
+def test_new_targets_keep_the_masks():
+    graph = replace(RING.with_targets(Y, mask=PARTS), node_data={"size": np.arange(10) / 2})
+    np.testing.assert_array_equal(with_data(graph, targets="size").masks, graph.masks)
+
+
+def test_cora_is_fitted_on_its_140_labels(data):
+    graph = load_arrays(data / "Cora" / "cora.npz")
+    assert (graph.train_rows.sum(), graph.val_mask.sum(), graph.mask.sum()) == (140, 500, 1000)
+
+
+@given(
+    others=st.lists(st.integers(-2, 5), min_size=6, max_size=6),
+    kind=st.sampled_from(["numbers", "words", "values"]),
+    model=st.sampled_from(["gcn", "ignn", {"kind": "gcn", "whiten": True}]),
+    training=st.sampled_from([{}, {"batch": 2}, {"polish": 2}]),
+)
+def test_labels_outside_the_training_rows_change_no_weight(others, kind, model, training):
+    def fitted(y):
+        y = {"numbers": y, "words": [f"c{-label}" for label in y], "values": y / 2}[kind]
+        return weights(PATHS.with_targets(y, mask=MASKS["test_mask"], train_mask=PARTS == "train"), model, **training)
+
+    changed = Y.copy()
+    changed[PARTS != "train"] = others
+    assert fitted(changed) == fitted(Y)
+
+
+@pytest.mark.parametrize("training", [{}, {"polish": 2}])
+def test_held_out_graphs_change_no_weight(training):
+    graph = PATHS.with_targets([0, 1, 0, 1], level="graph", mask=[0, 0, 1, 0])
+    assert weights(graph, **training) == weights(graph.select([0, 1, 3]), **training)
+
+
+@pytest.mark.parametrize(
+    ("labels", "y", "classes"),
+    [
+        ([0, -1, 1, 2], [0, -1, 1, 2], []),
+        ([1, -1, 1, -1], [1, 0, 1, 0], [-1, 1]),
+        ([1, -1, None, -1], [1, 0, -1, 0], [-1, 1]),
+        ([-2, -1, 0, 1], [0, 1, 2, 3], [-2, -1, 0, 1]),
+        (["b", "", "a", -1], [1, -1, 0, -1], ["a", "b"]),
+        (["b", np.nan, "a", None], [1, -1, 0, -1], ["a", "b"]),
+        ([-1.0, None, 2.0, np.nan], [[-1], [np.nan], [2], [np.nan]], []),
+        ([[1, 2], None, [3, 4], None], [[1, 2], [np.nan] * 2, [3, 4], [np.nan] * 2], []),
+    ],
+)
+def test_what_marks_a_row_as_unlabelled(labels, y, classes):
+    graph = generators.path(4).with_targets(labels)
+    np.testing.assert_array_equal(graph.y, y)
+    assert graph.classes == classes
+
+
+def test_blank_cells_among_values_are_unlabelled(tmp_path):
+    (path := tmp_path / "y.csv").write_text("node;y\n0;0,5\n1;\n2;NA\n3;2\n")
+    graph = with_data(generators.path(4), targets=DataTable(path=path))
+    np.testing.assert_array_equal(graph.y.ravel(), [0.5, np.nan, np.nan, 2])
+
+
+@given(hidden=st.lists(st.booleans(), min_size=10, max_size=10), values=st.booleans())
+def test_a_run_scores_just_the_labelled_test_rows(hidden, values):
+    test, y = np.arange(10) < 4, np.arange(10) % 3
+    labels = [
+        None if hide and row < 8 else label / 1 if values else label for row, (hide, label) in enumerate(zip(hidden, y))
+    ]
+    result = asyncgnn.run(graph=RING.with_targets(labels, mask=test), model="gcn", B=2)
+    scored = test & ~np.array(hidden)
+    if not scored.any():
+        assert result.loss is result.accuracy is None
+    elif values:
+        assert result.loss == pytest.approx(np.mean((result.predictions.ravel() - y)[scored] ** 2))
+    else:
+        assert result.accuracy == pytest.approx(np.mean((result.predictions == y)[scored]))
+
+
+@pytest.mark.parametrize("model", ["sbm_gnn", "sbm_resnet"])
+def test_unlabelled_nodes_are_no_community(model):
+    graph = generators.sbm([30, 30], np.array([[0.5, 0.02], [0.02, 0.5]]), np.random.default_rng(0))
+    y = np.where(np.arange(60) % 3, graph.y, -1)
+    result = asyncgnn.run(graph=graph.with_targets(y), model={"kind": model, "layers": 10}, timing="synchronous")
+    assert set(result.predictions) <= {0, 1}
+    assert result.extras["overlap"] == np.mean((result.predictions == y)[y >= 0])
+
+
+@pytest.mark.parametrize("names", [[0, 1, 2], ["b", "c", "a"]])
+def test_a_class_that_only_test_rows_have_is_counted_wrong(names):
+    y = np.array([0, 1, 0, 1, 0, 1, 0, 1, 2, 2])
+    graph = RING.with_targets(np.array(names)[y], mask=np.arange(10) >= 6)
+    trained = asyncgnn.train(graph=graph, model="gcn", training={"epochs": 2})
+    outputs, known = trained.model(graph).detach()[6:8], torch.tensor([0, 1])
+    assert outputs.shape == (2, 2)
+    assert trained.test.loss == pytest.approx(cross_entropy(outputs, known).item())
+    assert trained.test.accuracy == (outputs.argmax(1) == known).sum().item() / 4
+    assert asyncgnn.run(graph=graph, model=trained.model).accuracy_sync == trained.test.accuracy
+
+
+@pytest.mark.parametrize("training", [{}, {"batch": 2}])
+def test_validation_rows_choose_the_epoch_and_nothing_else(training, capsys):
+    graph, keys = PATHS.with_targets(Y, mask=PARTS), {"model": "gcn", "training": {"epochs": 25, **training}}
+    trained, plain = (asyncgnn.train(graph=g, **keys) for g in (graph, replace(graph, val_mask=None)))
+    epochs, rows = trained.fit.epochs, MASKS["val_mask"]
+    assert [epoch.loss for epoch in epochs] == [epoch.loss for epoch in plain.fit.epochs]
+    assert trained.fit.best.number == min(epochs, key=lambda epoch: epoch.val_loss).number != plain.fit.best.number
+    loss = cross_entropy(trained.model(graph)[rows], torch.tensor(Y[rows])).item()
+    assert trained.validation.loss == pytest.approx(loss) and plain.validation is None
+    trained.show()
+    assert f"validation loss {loss:.4g}" in capsys.readouterr().out
+
+
+def test_hidden_test_labels_give_no_test_score():
+    graph = RING.with_targets(np.where(MASKS["test_mask"], -1, Y), mask=PARTS)
+    assert asyncgnn.train(graph=graph, model="gcn", training={"epochs": 1}).test is None
+
+
+@pytest.mark.parametrize(
+    ("masks", "message"),
+    [
+        ({"train_mask": np.ones(10), "mask": MASKS["test_mask"]}, "train_mask and the test mask share 3 row"),
+        ({"val_mask": MASKS["test_mask"], "mask": MASKS["test_mask"]}, "val_mask and the test mask share"),
+        ({"train_mask": Y < 0}, "no row is left to train on"),
+        ({"train_mask": np.eye(10, 3)}, "each of 3 split"),
+    ],
+)
+def test_masks_that_cannot_be_trained_on_still_run(masks, message):
+    graph = RING.with_targets(Y, **masks)
+    assert asyncgnn.run(graph=graph, model="gcn").status == "finished"
+    with pytest.raises(InputError, match=message):
+        weights(graph)
+
+
+@pytest.mark.parametrize(
+    ("masks", "message"),
+    [
+        ({"train_mask": [0, 2]}, "train_mask must be true or false for each of the 3 nodes"),
+        ({"mask": ["train", "tset", "val"]}, "row 1: the mask is 'tset'"),
+        ({"mask": ["train", "test", "val"], "val_mask": [1, 0, 0]}, "Give one"),
+        ({"mask": [1, 0, 0], "test_mask": [0, 1, 0]}, "they differ"),
+    ],
+)
+def test_bad_masks_are_refused(masks, message):
+    with pytest.raises(InputError, match=message):
+        asyncgnn.from_arrays([[0, 1], [1, 2]], y=[0, 1, 0], **masks)
+
+
+def test_the_fingerprint_tells_splits_apart_and_stays_that_of_existing_state_files():
+    def digest(**masks):
+        return fingerprint(tasks.chains(2).with_targets([0, 0, 1, 1], mask=[0, 1, 0, 0], **masks))
+
+    assert (
+        digest()
+        == digest(train_mask=[1, 0, 1, 1])
+        == "144dadce0c2639ea75e90c0de24d1f565831856988009677875d5871b3054c28"
+    )
+    variants = [{}, {"train_mask": [1, 0, 1, 0]}, {"train_mask": [1, 0, 1, 0], "val_mask": [0, 0, 0, 1]}]
+    assert len({digest(**masks) for masks in variants}) == 3
+
+
+def test_resuming_keeps_the_epoch_that_validation_chose(tmp_path, monkeypatch):
+    monkeypatch.setattr("asyncgnn.training.loop.SAVE_EVERY", 0)
+    graph, out = PATHS.with_targets(Y, mask=PARTS), tmp_path / "m.safetensors"
+    keys = {"graph": graph, "model": "ignn", "training": {"epochs": 8}}
+    unbroken, run_epoch = asyncgnn.train(**keys), asyncgnn.training.loop._run_epoch
+
+    def failing(state, *rest):
+        if len(state.epochs) == 4:
+            raise OSError("the power fails")
+        run_epoch(state, *rest)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError):
+        patch.setattr("asyncgnn.training.loop._run_epoch", failing)
+        asyncgnn.train(**keys, out=out)
+    with pytest.raises(InputError, match="other data"):
+        asyncgnn.train(**keys | {"graph": replace(graph, val_mask=None)}, out=out, resume=True)
+    assert asyncgnn.train(**keys, out=out, resume=True).fit == unbroken.fit
