@@ -158,11 +158,23 @@ def test_validation_rows_choose_the_epoch_and_nothing_else(training, capsys):
     trained, plain = (asyncgnn.train(graph=g, **keys) for g in (graph, replace(graph, val_mask=None)))
     epochs, rows = trained.fit.epochs, MASKS["val_mask"]
     assert [epoch.loss for epoch in epochs] == [epoch.loss for epoch in plain.fit.epochs]
-    assert trained.fit.best.number == min(epochs, key=lambda epoch: epoch.val_loss).number != plain.fit.best.number
+    best = min(epochs, key=lambda epoch: (-epoch.val_accuracy, epoch.val_loss))
+    assert trained.fit.best.number == best.number != plain.fit.best.number
     loss = cross_entropy(trained.model(graph)[rows], torch.tensor(Y[rows])).item()
     assert trained.validation.loss == pytest.approx(loss) and plain.validation is None
     trained.show()
     assert f"validation loss {loss:.4g}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("scores", "kept"),
+    [([(1, 0.5), (3, 0.75), (2, 0.75), (4, 0.75)], 3), ([(3, None), (1, None), (2, None), (1, None)], 2)],
+)
+def test_accuracy_chooses_the_epoch_and_then_the_loss(scores, kept, monkeypatch):
+    remaining = iter(scores)
+    monkeypatch.setattr("asyncgnn.training.loop._validate", lambda *_: next(remaining))
+    trained = asyncgnn.train(graph=PATHS.with_targets(Y, mask=PARTS), model="gcn", training={"epochs": 4})
+    assert trained.fit.best.number == kept
 
 
 def test_hidden_test_labels_give_no_test_score():

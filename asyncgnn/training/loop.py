@@ -132,13 +132,24 @@ def _run_epoch(state: State, batches: list[Objective], validation: Objective | N
             right = [step.accuracy for step in steps if step.accuracy is not None]
             score = _validate(state, validation, recipe)
             state.epochs.append(Epoch(done + 1, loss, sum(right) / len(right) if right else None, curvature, *score))
-            if score.loss is not None:
-                total = score.loss + (total - loss)  # the penalty on curvature still counts
-            if total < state.lowest:
-                state.lowest, state.best, state.best_weights = total, done + 1, copy.deepcopy(model.state_dict())
+            _keep_if_best(state, total)
         state.optimiser.step()
         model.constrain()
     state.cosine.step()
+
+
+def _keep_if_best(state: State, total: float) -> None:
+    """Judge the last epoch by its training objective, `total`, with the validation error in place of the loss.
+
+    For classes that is the share of wrong ones, with the loss to break ties.
+    """
+    epoch, wins_tie = state.epochs[-1], False
+    if epoch.val_loss is not None:
+        penalty = total - epoch.loss
+        total = penalty + (epoch.val_loss if epoch.val_accuracy is None else 1 - epoch.val_accuracy)
+        wins_tie = total == state.lowest and epoch.val_loss < (state.epochs[state.best - 1].val_loss or 0)
+    if total < state.lowest or wins_tie:
+        state.lowest, state.best, state.best_weights = total, epoch.number, copy.deepcopy(state.model.state_dict())
 
 
 def _differentiate(
