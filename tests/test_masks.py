@@ -109,6 +109,11 @@ def test_what_marks_a_row_as_unlabelled(labels, y, classes):
     assert graph.classes == classes
 
 
+@pytest.mark.parametrize(("labels", "classes"), [([-1, 1, 0], [-1, 0, 1]), ([0, 2, -100], [])])
+def test_the_training_rows_decide_whether_a_negative_label_is_a_class(labels, classes):
+    assert generators.path(3).with_targets(labels, mask=[0, 0, 1]).classes == classes
+
+
 def test_blank_cells_among_values_are_unlabelled(tmp_path):
     (path := tmp_path / "y.csv").write_text("node;y\n0;0,5\n1;\n2;NA\n3;2\n")
     graph = with_data(generators.path(4), targets=DataTable(path=path))
