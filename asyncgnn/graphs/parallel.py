@@ -13,15 +13,19 @@ def merge_parallel(
     edges parallel to each of them.
     """
     pairs = _pair_keys(src, dst, directed)
-    kept, extra = np.unique(pairs, return_index=True)[1], np.zeros(len(pairs))
-    if len(kept) == len(pairs):
+    _, kept, counts = np.unique(pairs, return_index=True, return_counts=True)
+    extra, repeated = np.zeros(len(pairs)), counts > 1
+    if not repeated.any():
         return kept, extra
+    records = np.flatnonzero(np.isin(pairs, pairs[kept[repeated]]))
+    src, dst, pairs, weights = src[records], dst[records], pairs[records], weights[records]
     # A self-loop of weight 0 stands for none, so it must not displace a real one.
     order = np.lexsort((np.where((src == dst) & (weights == 0), np.inf, weights), pairs))
     firsts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
     counted = weights if directed else np.where(listed_both_ways(src, dst, weights), weights / 2, weights)
-    kept = order[firsts]
-    extra[kept] = np.add.reduceat(counted[order], firsts) - weights[kept]
+    lightest = order[firsts]
+    kept[repeated] = records[lightest]
+    extra[records[lightest]] = np.add.reduceat(counted[order], firsts) - weights[lightest]
     return kept, extra
 
 
