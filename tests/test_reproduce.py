@@ -2,6 +2,7 @@
 
 import csv
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from test_tasks import write_ppi
@@ -9,9 +10,12 @@ from test_tasks import write_ppi
 import asyncgnn
 from asyncgnn.experiments import bundled
 from asyncgnn.experiments.document import Document
+from asyncgnn.experiments.reproduce import bench as benches
 from asyncgnn.experiments.reproduce import synthetic
 from asyncgnn.experiments.reproduce.bench import Bench, Cell
+from asyncgnn.experiments.reproduce.communities import samples
 from asyncgnn.experiments.reproduce.recipes import config_for
+from asyncgnn.experiments.reproduce.training import trained
 from asyncgnn.experiments.schema.scenario import TrainingConfig
 
 
@@ -116,6 +120,29 @@ def test_a_bench_keeps_the_cells_that_were_finished_before_an_interruption(tmp_p
     (tmp_path / cells[1,].file).write_text("{")
     with pytest.raises(asyncgnn.InputError, match="is damaged"):
         bench.compute(cells)
+
+
+def test_what_other_software_computed_is_not_reused(tmp_path, monkeypatch):
+    graph = asyncgnn.from_arrays([[0, 1], [1, 0]], x=[1, 2], y=[0, 1])
+    drawn = []
+    for version in ("old", "new"):
+        monkeypatch.setenv("PASS", version)
+        monkeypatch.setattr(benches, "software", lambda version=version: {"asyncgnn": version})
+        assert Bench(tmp_path).compute({(3,): Cell(square, {"number": 3})})[3,]["pass"] == version
+        trained(tmp_path, graph, {"model": {"kind": "gcn"}, "training": {"epochs": 1}})
+        drawn.append([seed for seed, _ in samples(20, 4, 0.1, 2)])
+    assert len(list(tmp_path.glob("*.safetensors"))) == 2 and drawn[0] == drawn[1]
+
+
+def test_a_bench_asks_for_no_more_workers_than_windows_allows(tmp_path, monkeypatch):
+    def pool_as_on_windows(workers, context, initializer):
+        if workers > 61:
+            raise ValueError("max_workers must be <= 61")
+        return ThreadPoolExecutor(1)
+
+    monkeypatch.setenv("PASS", "only")
+    monkeypatch.setattr(benches, "ProcessPoolExecutor", pool_as_on_windows)
+    assert len(Bench(tmp_path, workers=128).compute({(k,): Cell(square, {"number": k}) for k in range(70)})) == 70
 
 
 @pytest.mark.parametrize("task", synthetic.TASKS)

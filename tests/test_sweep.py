@@ -2,6 +2,7 @@
 
 import csv
 import json
+import multiprocessing
 import os
 import shutil
 import signal
@@ -10,6 +11,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.connection import wait
 from pathlib import Path
 
 import networkx as nx
@@ -21,7 +23,7 @@ from asyncgnn import InputError
 from asyncgnn.experiments.expectations import flatten
 from asyncgnn.experiments.problem import Problem
 from asyncgnn.experiments.schema.graphs import GraphSpec
-from asyncgnn.experiments.sweeps import cluster, jobs, sweep, worker
+from asyncgnn.experiments.sweeps import cluster, jobs, processes, sweep, worker
 
 TINY = {"graph": {"kind": "ring", "n": 4, "features": 1}, "model": "consensus", "B": 3}
 # Notes its process each time that a run loads it, and can be held up or made to fail through the environment.
@@ -206,10 +208,40 @@ def test_the_command_writes_its_files_and_honours_expect(cli):
     assert all(Path("out", name).stat().st_size for name in ("results.png", "results.pdf", "baseline.csv"))
 
 
-def test_a_misspelt_expect_costs_one_run(done):
+def test_a_misspelt_expect_costs_no_run(done, tmp_path):
     with pytest.raises(InputError, match="Did you mean ticks"):
-        sweep(TINY, seeds=5, workers=1, expect={"tiks": 3})
-    assert len(done) == 1
+        sweep(TINY, seeds=5, workers=1, expect={"tiks": 3}, out=tmp_path / "out")
+    assert not done and not (tmp_path / "out").exists()
+
+
+def test_more_workers_than_windows_can_wait_on(monkeypatch):
+    def wait_as_on_windows(pipes, timeout=None):
+        if len(pipes) > 63:
+            raise ValueError("need at most 63 handles")
+        return wait(pipes, timeout)
+
+    class Instant:
+        """A worker that has each answer at once."""
+
+        def __init__(self, folder):
+            (self.pipe, self.theirs), self.job = multiprocessing.Pipe(), None
+            self.theirs.send(None)
+            team.append(self)
+
+        def give(self, job, parcels):
+            self.job = job
+            self.theirs.send({"status": "converged"})
+
+        def end(self):
+            self.pipe.close()
+            self.theirs.close()
+
+    team, reported = [], []
+    monkeypatch.setattr(processes, "wait", wait_as_on_windows)
+    monkeypatch.setattr(processes, "_Process", Instant)
+    work = [jobs.Job({}, {}, seed, False) for seed in range(100)]
+    processes.run_in_processes(work, {}, lambda job, summary: reported.append(job.seed), workers=70)
+    assert sorted(reported) == list(range(100)) and len(team) == 70
 
 
 def test_the_figure_marks_every_run_that_went_wrong():
@@ -241,9 +273,10 @@ def test_a_folder_keeps_its_sweep(tmp_path, done, no_figure):
         return sweep(TINY, over={"B": Bs}, workers=1, baseline=False, out=tmp_path, **options).reused, len(done)
 
     (tmp_path / "results.csv").write_text("mine")
-    with pytest.raises(InputError, match="exists already"):
-        again(2)
-    assert again(2, overwrite=True) == (0, 1)
+    with pytest.raises(InputError, match="did not write it"):
+        again(2, overwrite=True)
+    (tmp_path / "results.csv").unlink()
+    assert again(2) == (0, 1)
     assert again(2, 3, seeds=2, expect="converged") == (1, 3)
     with pytest.raises(InputError, match="holds another sweep"):
         again(3, 4)
@@ -288,10 +321,10 @@ def test_a_failing_run_is_a_row_even_if_it_kills_its_worker(inputs):
     assert "code 7" in killed["failure"] and "four neighbours" in raised["failure"] and len(result.unmet) == 2
 
 
-@pytest.mark.parametrize("how", ["kill", "interrupt"])
+@pytest.mark.parametrize("how", ["kill", "interrupt", "terminate"])
 def test_an_ended_sweep_leaves_no_worker_and_repeats_nothing(how, inputs, tmp_path, no_figure):
-    if how == "interrupt" and os.name == "nt":
-        pytest.skip("Windows cannot send Ctrl-C to one group of processes")
+    if how != "kill" and os.name == "nt":
+        pytest.skip("Windows cannot send these signals to one group of processes")
     out, hold = tmp_path / "out", tmp_path / "begun.hold"
     hold.touch()
     (script := tmp_path / "unguarded.py").write_text(
@@ -301,13 +334,14 @@ def test_an_ended_sweep_leaves_no_worker_and_repeats_nothing(how, inputs, tmp_pa
     with (tmp_path / "errors").open("w") as errors, started(*command, stderr=errors, start_new_session=True) as client:
         until(lambda: len(set(begun())) == 2 and len(begun()) - len(list(out.glob("runs/[!.]*"))) == 2 < len(begun()))
         workers = psutil.Process(client.pid).children(recursive=True)
-        client.kill() if how == "kill" else os.killpg(client.pid, signal.SIGINT)
+        os.killpg(client.pid, signal.SIGINT) if how == "interrupt" else getattr(client, how)()
         code = client.wait(90)
         until(lambda: not any(map(is_alive, workers)))
     assert "Traceback" not in (tmp_path / "errors").read_text()
     stored = len(list(out.glob("runs/[!.]*")))
-    if how == "interrupt":
-        assert code == 130 and [row["status"] for row in table(out / "results.csv")].count("interrupted") == 6 - stored
+    if how != "kill":
+        assert code == (130 if how == "interrupt" else 143)
+        assert [row["status"] for row in table(out / "results.csv")].count("interrupted") == 6 - stored
     hold.unlink()
     before = len(begun())
     resumed = sweep(inputs, workers=1, allow_code=True, out=out)

@@ -6,6 +6,7 @@ import sys
 from asyncgnn.cli import catalogue, meanfield, reproduce, run, sweep, train, verify
 from asyncgnn.cli.common import app, tell
 from asyncgnn.errors import InputError
+from asyncgnn.interrupts import deferring_sigterm
 
 app.command()(run.run)
 app.command()(verify.verify)
@@ -17,6 +18,7 @@ app.command("list")(catalogue.list_bundled)
 app.command()(catalogue.schema)
 
 
+@deferring_sigterm()
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # on Windows, a pipe would get a code page that has no α

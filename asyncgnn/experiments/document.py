@@ -26,6 +26,7 @@ class Document(Generic[S]):
         """`source` is a file, the name of one in `bundle`, or the keys themselves."""
         self.schema, self.name, self.folder = schema, "", Path.cwd()
         self._tree, self._changed = None, list[Key]()
+        self.files: list[Path] = []  # the one that it was read from, if any
         if source is None or isinstance(source, Mapping | Settings):
             self.data = plain(source or {})
             return
@@ -35,7 +36,7 @@ class Document(Generic[S]):
         data, self._tree = yaml_files.parse(read_text(path), self.name)
         if not isinstance(data, dict):
             raise InputError(f"{self.name}:1: expected lines of `key: value`, such as `model: {{kind: consensus}}`.")
-        self.data, self.folder = plain(data), path.parent
+        self.data, self.folder, self.files = plain(data), path.parent, [path.resolve()]
 
     def set(self, dotted: str, value: Any) -> None:
         """Replace the value of a dotted key. A change of kind drops the keys that the new kind does not have."""

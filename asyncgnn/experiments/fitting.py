@@ -10,12 +10,13 @@ from asyncgnn.errors import InputError, blame
 from asyncgnn.experiments import bundled
 from asyncgnn.experiments.document import Document, Source
 from asyncgnn.experiments.experiment import Spec, build_graph, take_keys
-from asyncgnn.experiments.outputs import claim_checkpoint
+from asyncgnn.experiments.outputs import claim_checkpoint, input_files
 from asyncgnn.experiments.sbm_set import draw
 from asyncgnn.experiments.schema.scenario import TrainingConfig
 from asyncgnn.graphs.graph import Graph
+from asyncgnn.interrupts import deferring_sigterm
 from asyncgnn.models.memory import check_training
-from asyncgnn.storage import PathLike
+from asyncgnn.storage import PathLike, remove
 from asyncgnn.training.datasets import check_split
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ class Trained:
         print_fit(self.fit, self.test)
 
 
+@deferring_sigterm()
 def train(
     config: Source = None,
     /,
@@ -68,7 +70,7 @@ def train(
     document = Document(TrainingConfig, config, bundled.PRETRAINED)
     objects = take_keys(document, keys)
     settings = document.validate()
-    state_file = claim_checkpoint(out, overwrite, resume)
+    state_file = claim_checkpoint(out, input_files(document, settings), overwrite, resume)
     with document.located(), blame("graph"):
         if (graph := build_graph(settings.graph, objects.get("graph"))) is None:
             raise InputError("graph is missing. Training needs one with targets.")
@@ -95,7 +97,7 @@ def train(
     if out is not None:
         save_model(model, out)
     if state_file and fitted.stopped != "interrupted":
-        state_file.unlink(missing_ok=True)
+        remove(state_file)
     held_out = graph if sbms or graph.mask is not None else None
     if test_graphs := not sbms and settings.graph and settings.graph.held_out():
         held_out = test_graphs.build()

@@ -1,71 +1,32 @@
-"""The files of `run --out`."""
+"""The files of `run --out` and `train --out`."""
 
 import csv
 import json
 import math
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from asyncgnn.errors import InputError
-from asyncgnn.experiments import yaml_files
-from asyncgnn.graphs.convert import as_graph, save_arrays
+from asyncgnn.experiments.bundled import SCENARIOS
+from asyncgnn.experiments.document import Document
+from asyncgnn.experiments.saved_scenario import OBJECT_FILES, object_files, write_scenario
+from asyncgnn.ownership import OutputFolder, claim, is_checkpoint
 from asyncgnn.settings import Settings
-from asyncgnn.storage import PathLike, atomically, check_writable, write_text
+from asyncgnn.storage import PathLike, atomically, remove, write_text
 
 if TYPE_CHECKING:
     from asyncgnn.experiments.experiment import Experiment
-    from asyncgnn.experiments.schema.scenario import Scenario
     from asyncgnn.simulation.result import Outcome
 
-FILES = (
-    "summary.json",
-    "trajectory.csv",
-    "trajectory.png",
-    "nodes.csv",
-    "scenario.yaml",
-    "schedule.npz",
-    "replay.html",
-)
-OBJECT_FILES = {"graph": "graph.npz", "model": "model.safetensors", "timing": "replayed.npz"}
+FILES = ("summary.json", "trajectory.csv", "trajectory.png", "nodes.csv", "scenario.yaml")
+OPTIONAL_FILES = ("schedule.npz", "replay.html")
 
 
-def claim(folder: Path, names: Iterable[str], overwrite: bool) -> None:
-    """Check, before the work is done, that these files can be written and would replace nothing unasked."""
-    for name in names:
-        if (folder / name).exists() and not overwrite:
-            raise InputError(f"{folder / name} exists already. Choose another place, or add --overwrite.")
-    check_writable(folder)
-
-
-def claim_results(folder: Path, experiment: "Experiment", overwrite: bool) -> None:
-    """Not even `overwrite` replaces a file that the scenario reads, apart from a schedule, which a replay repeats."""
-    names, read = [*FILES, *(OBJECT_FILES[name] for name in experiment.objects)], set(_paths(experiment.given))
-    for name in names:
-        if name != "schedule.npz" and (folder / name).resolve() in read:
-            raise InputError(
-                f"the results would replace {folder / name}, which this scenario reads. Choose another folder."
-            )
-    claim(folder, names, overwrite)
-
-
-def claim_checkpoint(out: PathLike | None, overwrite: bool, resume: bool) -> Path | None:
-    """Check that the checkpoint may be written, and name the file that holds the state of training."""
-    if out is None:
-        if resume:
-            raise InputError("resume needs `out`, since the state of training is kept beside the checkpoint.")
-        return None
-    if (path := Path(out)).is_dir():
-        raise InputError(f"{out} is a folder. Name the checkpoint file, such as model.safetensors.")
-    state_file = path.with_name(f"{path.name}.resume")
-    if state_file.exists() and not (resume or overwrite):
-        raise InputError(
-            f"{state_file} holds unfinished training. Add --resume to go on, or --overwrite to begin anew."
-        )
-    claim(path.parent, [path.name], overwrite or state_file.exists())
-    return state_file
+def input_files(document: Document[Any], settings: Settings) -> list[Path]:
+    """The file of a scenario or config, and every path in it."""
+    return [*document.files, *_paths(settings)]
 
 
 def _paths(value: Any) -> Iterator[Path]:
@@ -76,68 +37,80 @@ def _paths(value: Any) -> Iterator[Path]:
             yield from _paths(part)
 
 
-def write_results(outcome: "Outcome", experiment: "Experiment", folder: Path, page: str | None = None) -> None:
+def claim_checkpoint(out: PathLike | None, inputs: list[Path], overwrite: bool, resume: bool) -> Path | None:
+    """Check that the checkpoint may be written, and name the file that holds the state of training."""
+    if out is None:
+        if resume:
+            raise InputError("resume needs `out`, since the state of training is kept beside the checkpoint.")
+        return None
+    if (path := Path(out)).is_dir():
+        raise InputError(f"{out} is a folder. Name the checkpoint file, such as model.safetensors.")
+    state_file = path.with_name(f"{path.name}.resume")
+    claim(state_file, ours=is_checkpoint(state_file), inputs=inputs, overwrite=True)
+    if state_file.exists() and not (resume or overwrite):
+        raise InputError(
+            f"{state_file} holds unfinished training. Add --resume to go on, or --overwrite to begin anew."
+        )
+    claim(path, ours=is_checkpoint(path), inputs=inputs, overwrite=overwrite or state_file.exists())
+    return state_file
+
+
+def claim_results(folder: Path, experiment: "Experiment", overwrite: bool, *, record: bool, replay: bool) -> None:
+    """Check, before the run, that its results can be written."""
+    output = _results_folder(folder, experiment, overwrite)
+    output.claim(_files_to_change(output, experiment, record, replay))
+
+
+def _results_folder(folder: Path, experiment: "Experiment", overwrite: bool) -> OutputFolder:
+    names, inputs = (
+        (*FILES, *OPTIONAL_FILES, *OBJECT_FILES.values()),
+        input_files(experiment.document, experiment.given),
+    )
+    return OutputFolder(folder, names, inputs=inputs, overwrite=overwrite)
+
+
+def _files_to_change(output: OutputFolder, experiment: "Experiment", record: bool, replay: bool) -> list[str]:
+    """Those that this run writes, and those of an earlier run that would pass for this one's."""
+    names = [*FILES, *object_files(experiment.objects)]
+    for name, wanted in zip(OPTIONAL_FILES, (record, replay)):
+        if wanted or (output.owns(name) and not output.reads(name)):
+            names.append(name)
+    if output.reads("scenario.yaml") and output.owns("scenario.yaml") and not experiment.objects:
+        saved = Document(type(experiment.given), output.path / "scenario.yaml", SCENARIOS).validate()
+        if saved == experiment.given:  # run again where it lies, so it describes these results too
+            names.remove("scenario.yaml")
+    return names
+
+
+def write_results(
+    outcome: "Outcome", experiment: "Experiment", folder: Path, overwrite: bool, page: str | None
+) -> None:
     """The summary comes last, so a folder that has one is complete. `page` is the replay, if there is one."""
     from asyncgnn.views.figures import plot
 
-    (folder / "summary.json").unlink(missing_ok=True)
-    write_table(folder / "trajectory.csv", {name: column.tolist() for name, column in outcome.trajectory.items()})
-    write_table(folder / "nodes.csv", _node_columns(outcome))
-    write_scenario(experiment.scenario, experiment.objects, folder / "scenario.yaml")
-    if outcome.schedule:
-        outcome.schedule.save(folder / "schedule.npz")
-    elif getattr(experiment.scenario.timing, "path", None) != (folder / "schedule.npz").resolve():
-        (folder / "schedule.npz").unlink(missing_ok=True)  # an earlier run's, which would pass for this one's
-    if page:
-        write_text(folder / "replay.html", page)
-    else:
-        (folder / "replay.html").unlink(missing_ok=True)
-    with atomically(folder / "trajectory.png") as scratch:
-        plot({"": outcome}).savefig(scratch, dpi=130)
-    write_text(folder / "summary.json", to_json(outcome.summary) + "\n")
+    output = _results_folder(folder, experiment, overwrite)
+    names = _files_to_change(output, experiment, bool(outcome.schedule), bool(page))
+    # The graph as it was run: the user's own object may have changed since.
+    objects = {name: experiment.graph if name == "graph" else value for name, value in experiment.objects.items()}
+    with output.writing(names):
+        for name in ("summary.json", *OPTIONAL_FILES):
+            if name in names:
+                remove(folder / name)
+        write_table(folder / "trajectory.csv", {name: column.tolist() for name, column in outcome.trajectory.items()})
+        write_table(folder / "nodes.csv", _node_columns(outcome))
+        if "scenario.yaml" in names:
+            write_scenario(experiment.scenario, objects, folder / "scenario.yaml")
+        if outcome.schedule:
+            outcome.schedule.save(folder / "schedule.npz")
+        if page:
+            write_text(folder / "replay.html", page)
+        with atomically(folder / "trajectory.png") as scratch:
+            plot({"": outcome}).savefig(scratch, dpi=130)
+        write_text(folder / "summary.json", to_json(outcome.summary) + "\n")
 
 
 def to_json(data: Any) -> str:
     return json.dumps(data, indent=2, allow_nan=False)
-
-
-def write_scenario(scenario: "Scenario", objects: Mapping[str, Any], path: Path) -> None:
-    """Write a scenario that runs from where it lies. What came as an object is saved beside it."""
-    from asyncgnn.models.checkpoints import save_model
-    from asyncgnn.models.model import Model
-
-    data = _portable(scenario.model_dump(exclude=set(objects)), path.parent.resolve())
-    if "timing" in objects:
-        objects["timing"].save(path.with_name(OBJECT_FILES["timing"]))
-        data["timing"] = {"kind": "recorded", "path": OBJECT_FILES["timing"]}
-        data["timing"] |= {"tick": scenario.timing.tick} if scenario.timing.tick else {}
-    if "graph" in objects:
-        save_arrays(as_graph(objects["graph"]), path.with_name(OBJECT_FILES["graph"]))
-        data["graph"] = {"kind": "arrays", "path": OBJECT_FILES["graph"]}
-    if "model" in objects and not isinstance(objects["model"], Model):
-        data["model"] = {"kind": "python", "target": _portable(_target(objects["model"]), path.parent.resolve())}
-    elif "model" in objects:
-        save_model(objects["model"], path.with_name(OBJECT_FILES["model"]))
-        data["model"] = {"kind": "checkpoint", "path": OBJECT_FILES["model"]}
-    write_text(path, yaml_files.dump({name: data[name] for name in type(scenario).model_fields if name in data}))
-
-
-def _target(model: Any) -> Path:
-    """Where a user's function is defined. If it has no file, as in a notebook, the user must put it in this one."""
-    function = getattr(model, "function", model)
-    file = Path(getattr(getattr(function, "__code__", None), "co_filename", "")).resolve()
-    name = getattr(function, "__name__", "")
-    return Path(f"{file if file.is_file() else Path('rule.py').resolve()}:{name if name.isidentifier() else 'rule'}")
-
-
-def _portable(value: Any, folder: Path) -> Any:
-    if isinstance(value, dict):
-        return {name: _portable(part, folder) for name, part in value.items() if part is not None}
-    if isinstance(value, list | tuple):
-        return [_portable(part, folder) for part in value]
-    if isinstance(value, Path):  # on Windows, no relative path leads to another drive
-        return Path(os.path.relpath(value, folder) if value.drive == folder.drive else value).as_posix()
-    return value
 
 
 def _node_columns(outcome: "Outcome") -> dict[str, Iterable[Any]]:

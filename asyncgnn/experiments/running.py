@@ -12,6 +12,7 @@ from asyncgnn.experiments.expectations import unmet
 from asyncgnn.experiments.experiment import Experiment, Keys
 from asyncgnn.experiments.outputs import claim_results, write_results
 from asyncgnn.experiments.schema.scenario import Scenario
+from asyncgnn.interrupts import deferring_sigterm
 from asyncgnn.simulation.result import Outcome
 from asyncgnn.storage import PathLike
 
@@ -43,8 +44,7 @@ class Result(Outcome):
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write the files of `run --out`."""
-        claim_results(Path(folder), self.experiment, overwrite)
-        write_results(self, self.experiment, Path(folder), self.replay().html if self.film else None)
+        write_results(self, self.experiment, Path(folder), overwrite, self.replay().html if self.film else None)
 
     def show(self) -> None:
         """Print what the command line does."""
@@ -170,6 +170,7 @@ class Simulation:
         return self.result()
 
 
+@deferring_sigterm()
 def run(
     scenario: Source = None,
     /,
@@ -190,7 +191,7 @@ def run(
     """
     experiment = Experiment(scenario, keys)
     if out is not None:
-        claim_results(Path(out), experiment, overwrite)
+        claim_results(Path(out), experiment, overwrite, record=record, replay=replay)
     result = Simulation(experiment, record=record, replay=replay).run(progress=progress, live=live)
     if out is not None:
         result.save(out, overwrite=overwrite)

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Unpack
 from asyncgnn.errors import InputError
 from asyncgnn.experiments.document import Source
 from asyncgnn.experiments.experiment import Experiment, Keys
-from asyncgnn.experiments.outputs import OBJECT_FILES, claim, to_json, write_scenario, write_table
-from asyncgnn.storage import PathLike, atomically, write_text
+from asyncgnn.experiments.outputs import input_files, to_json, write_table
+from asyncgnn.experiments.saved_scenario import OBJECT_FILES, write_scenario
+from asyncgnn.ownership import OutputFolder
+from asyncgnn.storage import PathLike, atomically, remove, write_text
 from asyncgnn.theory.steps import SHARE
 from asyncgnn.theory.verdicts import Findings, MapRow
 
@@ -60,8 +62,11 @@ def verify(
     `out` gets the findings, the stability map, and for each refuted verdict a scenario that fails when it is run.
     """
     experiment = Experiment(scenario, keys)
+    output = None
     if out is not None:
-        claim(Path(out), FILES, overwrite)
+        inputs = input_files(experiment.document, experiment.given)
+        output = OutputFolder(Path(out), FILES, inputs=inputs, overwrite=overwrite)
+        output.claim(FILES)
     graph = experiment.problem.graph
     from asyncgnn.experiments.judging import Judgement
     from asyncgnn.simulation.process import threads_for
@@ -70,12 +75,15 @@ def verify(
     with experiment.document.located(), threads_for(graph), bar() if progress else nullcontext() as show:
         judgement = Judgement(experiment, show)
         verification = Verification(**vars(judgement.findings()), title=experiment.document.name)
-    return verification if out is None else _saved(verification, judgement.counterexamples, Path(out))
+    if output is None:
+        return verification
+    with output.writing(FILES):
+        return _saved(verification, judgement.counterexamples, output.path)
 
 
 def _saved(verification: Verification, counterexamples: dict[str, "Counterexample"], folder: Path) -> Verification:
     for name in FILES:  # an earlier verification's files would pass for this one's
-        (folder / name).unlink(missing_ok=True)
+        remove(folder / name)
     verdicts = dict(verification.verdicts)
     for name, (scenario, objects) in counterexamples.items():
         write_scenario(scenario, objects, path := folder / f"counterexample-{name}" / "scenario.yaml")

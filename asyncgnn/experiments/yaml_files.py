@@ -14,6 +14,7 @@ from asyncgnn.errors import InputError, Key
 
 MAX_BYTES = 4_000_000
 MAX_DEPTH = 32
+WIDTH = 120  # of the lines that are written
 MAX_ALIASED = 1_000_000  # values that aliases may add to those written out
 
 
@@ -78,9 +79,11 @@ def line_of(node: Node, key: Key) -> int:
     return line + 1
 
 
-def dump(data: Any) -> str:
+def dump_key(name: str, value: Any) -> str:
+    """The lines of one top-level key. A list or mapping within it goes on one line if it holds no other."""
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.width = 120
-    yaml.dump(data, text)
+    yaml.width = WIDTH
+    yaml.default_flow_style = None if isinstance(value, dict | list) else False
+    yaml.dump({name: value}, text)
     return text.getvalue()

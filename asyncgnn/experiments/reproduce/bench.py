@@ -3,6 +3,7 @@
 import hashlib
 import json
 import multiprocessing
+import os
 import signal
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -14,10 +15,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from asyncgnn.errors import InputError
+from asyncgnn.experiments.sweeps.hashing import software
+from asyncgnn.interrupts import TERMINATED
 from asyncgnn.storage import FORMAT, check_format, read_text, write_text
 
 Key = TypeVar("Key", bound=tuple[Any, ...])
 Found = dict[str, Any]
+MOST_WORKERS = 61  # ProcessPoolExecutor refuses more on Windows
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Cell:
 
     @property
     def file(self) -> str:
-        return f"{self.function.__name__}-{digest(self.arguments)}.json"
+        return f"{self.function.__name__}-{stored_name(self.arguments)}.json"
 
 
 @dataclass(frozen=True)
@@ -59,13 +63,14 @@ class Bench:
         return {key: _read(self.folder / cell.file) for key, cell in cells.items()}
 
     def _run(self, cells: Mapping[Key, Cell]) -> Iterator[Key]:
-        if min(self.workers, len(cells)) <= 1:
+        workers = min(self.workers, len(cells), MOST_WORKERS)
+        if workers <= 1:
             for key, cell in cells.items():
                 _fill(self.folder, cell)
                 yield key
             return
         others = multiprocessing.active_children()
-        with ProcessPoolExecutor(self.workers, multiprocessing.get_context("spawn"), _start_worker) as pool:
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker) as pool:
             try:
                 keys = {pool.submit(_fill, self.folder, cell): key for key, cell in cells.items()}
                 for future in as_completed(keys):
@@ -84,8 +89,15 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def stored_name(value: Any) -> str:
+    """A name for what is computed from `value`. It covers the software, so no other code's work is reused."""
+    return digest([value, software()])
+
+
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to act on
+    # A training saves its state before this is called. The pool would catch SystemExit, and begin the next cell.
+    signal.signal(signal.SIGTERM, lambda number, frame: os._exit(TERMINATED))
 
 
 def _fill(folder: Path, cell: Cell) -> None:

@@ -6,10 +6,12 @@ from pathlib import Path
 from asyncgnn.errors import InputError, suggest
 from asyncgnn.experiments.reproduce import EXPERIMENTS
 from asyncgnn.experiments.reproduce.bench import Bench
-from asyncgnn.experiments.reproduce.report import Report
+from asyncgnn.experiments.reproduce.report import Report, claim_report
+from asyncgnn.interrupts import deferring_sigterm
 from asyncgnn.storage import PathLike, check_writable
 
 
+@deferring_sigterm()
 def reproduce(
     name: str,
     out: PathLike,
@@ -32,10 +34,14 @@ def reproduce(
         raise InputError(f"--data has no effect, as {name} makes its own graphs. Leave it out.")
     if workers < 1:
         raise InputError(f"--workers is {workers}, and must be at least 1.")
-    check_writable(Path(out))
+    stem = f"{name}-quick" if quick else name
+    claim_report(Path(out), stem, entry.tables)
+    check_writable(Path(out) / "cells")
     bench = Bench(Path(out) / "cells", quick, None if data is None else Path(data), workers, progress)
     report: Report = import_module(f"{__package__}.{entry.module}").run(bench)
+    assert tuple(report.tables) == entry.tables
     if quick:
         report.notes.append("This was a quick run at toy sizes. Its figures say nothing about the published ones.")
-    report.save(Path(out), f"{name}-quick" if quick else name)
+    if earlier := report.save(Path(out), stem):
+        report.notes.append(f"The earlier report differs from this one, and is kept in {earlier}.")
     return report

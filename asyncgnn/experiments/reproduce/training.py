@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from asyncgnn.experiments.fitting import load_model, train
-from asyncgnn.experiments.reproduce.bench import digest
+from asyncgnn.experiments.reproduce.bench import stored_name
 from asyncgnn.graphs.graph import Floats, Graph
 from asyncgnn.models.model import Model
 from asyncgnn.storage import read_text, write_text
@@ -18,7 +18,7 @@ Config = Mapping[str, Any]  # the keys `model` and `training`
 
 def trained(folder: Path, graph: Graph, config: Config) -> tuple[Model, str]:
     """The model, and why its training ended early, or nothing."""
-    path = folder / f"{config['model']['kind']}-{digest([fingerprint(graph), config])}.safetensors"
+    path = folder / f"{config['model']['kind']}-{stored_name([fingerprint(graph), config])}.safetensors"
     # An interruption leaves a checkpoint too, so a second file marks the end.
     if not (ending := path.with_suffix(".done")).exists():
         fit = train(graph=graph, out=path, overwrite=True, resume=True, **config).fit

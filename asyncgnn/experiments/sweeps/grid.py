@@ -3,7 +3,7 @@
 import copy
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import chdir, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +13,7 @@ from asyncgnn.experiments import yaml_files
 from asyncgnn.experiments.bundled import SCENARIOS
 from asyncgnn.experiments.document import Document, Source
 from asyncgnn.experiments.experiment import Experiment, take_keys
+from asyncgnn.experiments.running import Simulation
 from asyncgnn.experiments.schema.scenario import Scenario
 from asyncgnn.experiments.schema.sweep import MAX_RUNS, Sweep
 from asyncgnn.experiments.sweeps.jobs import Job
@@ -109,6 +110,19 @@ class Grid:
         places = list(itertools.product(*(range(len(values)) for values in self.over.values())))
         return [cell for _, cell in sorted((place, self._cell(place)) for place in sorted(places, key=self._problem))]
 
+    def check_expect(self, cells: Sequence[Cell]) -> None:
+        """Refuse a misspelt field, by setting up the first run that has any: its summary is known before tick 0."""
+        cell = next((cell for cell in cells if isinstance(cell.expect, Mapping)), None)
+        if cell is None:
+            return
+        scenario = self._scenario(cell.values)
+        with self.document.located():
+            try:
+                Simulation(self._experiment(scenario))
+            except InputError as error:
+                if error.key[:1] == ("expect",):  # the rest is for the run to report, which may be on another machine
+                    raise
+
     def _problem(self, place: tuple[int, ...]) -> list[int]:
         """Cells that agree in this share their graph and model."""
         return [at for key, at in zip(self.over, place) if key.lower().partition(".")[0] in ("graph", "model")]
@@ -147,7 +161,9 @@ class Grid:
                 document.set(key, changes[key])
         given = document.validate()
         with document.located():
-            experiment = Experiment(given, self._objects | {"allow_code": self._allow_code})
-            self._last.share_with(experiment)
+            experiment = self._experiment(given)
             experiment.check_memory()
             return experiment.scenario
+
+    def _experiment(self, scenario: Scenario) -> Experiment:
+        return self._last.share_with(Experiment(scenario, self._objects | {"allow_code": self._allow_code}))

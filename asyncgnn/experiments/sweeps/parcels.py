@@ -71,6 +71,11 @@ class Parcels(dict[str, Any]):
         self._inputs: dict[Path, Input] = {}
         self.portable = True  # whether another process can use all of them
 
+    @property
+    def paths(self) -> list[Path]:
+        """Those of all that has been packed."""
+        return list(self._inputs)
+
     def pack(self, value: Any, key: str = "") -> Any:
         """A dumped scenario, with an `Input` for each path, and without the keys that are not set."""
         if isinstance(value, dict):

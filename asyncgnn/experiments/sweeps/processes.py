@@ -23,6 +23,9 @@ from asyncgnn.errors import InputError
 from asyncgnn.experiments.sweeps.jobs import Job, Report, failed
 from asyncgnn.experiments.sweeps.worker import Worker
 
+MOST_PIPES = 60  # in one call of `wait`: Windows waits on at most 63 handles
+POLL_SECONDS = 0.01
+
 
 def cores() -> int:
     """Those that this process may use."""
@@ -38,7 +41,7 @@ def run_in_processes(jobs: Sequence[Job], parcels: dict[str, Any], report: Repor
                 while waiting and len(team) < min(workers, len(jobs)):
                     process = _Process(Path(tempfile.mkdtemp(dir=folder)))
                     team[process.pipe] = process
-                for pipe in wait(list(team)):
+                for pipe in _ready(list(team)):
                     process, job = team[pipe], team[pipe].job
                     try:
                         summary = process.pipe.recv()
@@ -61,6 +64,12 @@ def run_in_processes(jobs: Sequence[Job], parcels: dict[str, Any], report: Repor
         finally:
             for process in team.values():
                 process.end()
+
+
+def _ready(pipes: list[Any]) -> list[Any]:
+    """The pipes that can be read, after a short wait on each group of them."""
+    groups = [pipes[first : first + MOST_PIPES] for first in range(0, len(pipes), MOST_PIPES)]
+    return [pipe for group in groups for pipe in wait(group, POLL_SECONDS)]
 
 
 class _Process:

@@ -9,7 +9,7 @@ from asyncgnn.experiments.expectations import flatten
 from asyncgnn.experiments.outputs import write_table
 from asyncgnn.experiments.schema.sweep import Sweep
 from asyncgnn.experiments.sweeps.jobs import Summary
-from asyncgnn.storage import atomically
+from asyncgnn.storage import atomically, remove
 from asyncgnn.views.sweeps import Row, default_field, plot_sweep, print_sweep, tally, written
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class SweepResult:
     reused: int
     """How many of the rows were already in the folder."""
     interrupted: bool
-    """Whether Ctrl-C ended the sweep. The runs that it did not finish have the status `interrupted`."""
+    """Whether Ctrl-C or SIGTERM ended the sweep. The runs that it did not finish have the status `interrupted`."""
     notes: tuple[str, ...]
     settings: Sweep
 
@@ -74,7 +74,7 @@ def write_tables(result: SweepResult, folder: Path) -> None:
                 {column: [_cell(row[column], column in result.keys) for row in rows] for column in rows[0]},
             )
         else:
-            (folder / name).unlink(missing_ok=True)
+            remove(folder / name)
 
 
 def _cell(value: Any, swept: bool) -> Any:

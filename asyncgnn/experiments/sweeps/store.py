@@ -2,51 +2,65 @@
 
 import itertools
 import json
+import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from asyncgnn.errors import InputError
-from asyncgnn.experiments.outputs import claim
 from asyncgnn.experiments.sweeps.hashing import software
 from asyncgnn.experiments.sweeps.jobs import Job, Summary
-from asyncgnn.storage import FORMAT, atomically, check_format, write_text
+from asyncgnn.ownership import OutputFolder
+from asyncgnn.storage import FORMAT, atomically, check_format, check_writable, remove, write_text
 
-FILES = ("results.csv", "baseline.csv", "results.png", "results.pdf")
+TABLES = ("results.csv", "baseline.csv")
+FILES = (*TABLES, "results.png", "results.pdf")
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, inputs: Sequence[Path], overwrite: bool) -> None:
+        self.folder, self._overwrite = folder, overwrite
+        self._before = _read(folder / "sweep.json", "runs")
+        resumes = self._before is not None
+        self._output = OutputFolder(folder, ("sweep.json", *FILES), inputs=inputs, overwrite=overwrite or resumes)
 
-    def claim(self, jobs: Sequence[Job], overwrite: bool) -> list[str]:
+    def claim(self, jobs: Sequence[Job]) -> list[str]:
         """Make the folder this sweep's, and give notes for the user. A sweep may grow, and its inputs may change."""
         runs, notes = {job.request: job.name for job in jobs}, []
-        before = _read(self.folder / "sweep.json", "runs")
-        if before is None or overwrite:
-            claim(self.folder, ("sweep.json", *FILES), overwrite)
-        elif others := len(before.keys() - runs.keys()):
+        kept = {} if self._overwrite else self._before or {}
+        if others := len(kept.keys() - runs.keys()):
             raise InputError(
-                f"{self.folder} holds another sweep: {others:,} of its {len(before):,} runs are not in this one. "
+                f"{self.folder} holds another sweep: {others:,} of its {len(kept):,} runs are not in this one. "
                 "Choose another folder, or add --overwrite, which still reuses the runs that the two share."
             )
-        elif stale := sum(runs[request] != name for request, name in before.items()):
-            kept = f" The earlier table is now {table.name}." if (table := self._set_table_aside()) else ""
-            notes.append(f"The input files or the software of {stale:,} earlier run(s) have changed.{kept}")
-        manifest = {"format": FORMAT, "software": software(), "runs": runs}
-        write_text(self.folder / "sweep.json", json.dumps(manifest, indent=1) + "\n")
-        if before != runs:
-            for name in FILES:  # they would pass for this sweep's
-                (self.folder / name).unlink(missing_ok=True)
+        check_writable(self.folder / "runs")
+        with self._output.writing(("sweep.json", *FILES)):
+            if stale := sum(runs[request] != name for request, name in kept.items()):
+                copies = self._set_tables_aside()
+                where = f" The earlier table is now {copies[0].name}." if copies else ""
+                notes.append(f"The input files or the software of {stale:,} earlier run(s) have changed.{where}")
+            manifest = {"format": FORMAT, "software": software(), "runs": runs}
+            write_text(self.folder / "sweep.json", json.dumps(manifest, indent=1) + "\n")
+            if self._before != runs:
+                for name in FILES:  # they would pass for this sweep's
+                    remove(self.folder / name)
         return notes
 
-    def _set_table_aside(self) -> Path | None:
-        if not (table := self.folder / "results.csv").exists():
-            return None
-        free = next(path for k in itertools.count(1) if not (path := self.folder / f"results-{k}.csv").exists())
-        with atomically(free) as scratch:
-            scratch.write_bytes(table.read_bytes())
-        return free
+    def writing(self) -> AbstractContextManager[None]:
+        """The block in which the tables and figures are written."""
+        return OutputFolder(self.folder, ("sweep.json", *FILES), overwrite=True).writing(FILES)
+
+    def _set_tables_aside(self) -> list[Path]:
+        tables = [self.folder / name for name in TABLES if (self.folder / name).exists()]
+        for number in itertools.count(1):
+            copies = [table.with_stem(f"{table.stem}-{number}") for table in tables]
+            if not any(map(os.path.lexists, copies)):
+                break
+        for table, copy in zip(tables, copies):
+            with atomically(copy) as scratch:
+                scratch.write_bytes(table.read_bytes())
+        return copies
 
     def get(self, job: Job) -> Summary | None:
         summary = _read(self._path(job), "summary")

@@ -17,10 +17,12 @@ from asyncgnn.experiments.sweeps.processes import cores, run_in_processes
 from asyncgnn.experiments.sweeps.result import SweepResult, rows_of, write_figures, write_tables
 from asyncgnn.experiments.sweeps.store import Store
 from asyncgnn.experiments.sweeps.worker import run_here
+from asyncgnn.interrupts import deferring_sigterm
 from asyncgnn.storage import PathLike
 from asyncgnn.views.sweeps import describe, layout
 
 
+@deferring_sigterm()
 def sweep(
     scenario: Source = None,
     /,
@@ -43,23 +45,27 @@ def sweep(
     It takes the arguments of `run`. `over`, `seeds`, `baseline` and the figure's `y`, `x` and `by` replace those of
     the scenario's `sweep` block. Runs go to `workers` processes (by default one a core; 1 is this process), or to
     the Dask scheduler at `cluster`. With `out`, each is stored as it ends, and is never run again.
-    Ctrl-C ends the sweep early, and keeps the results so far.
+    Ctrl-C or SIGTERM ends the sweep early, and keeps the results so far.
     """
     choices = {"over": over, "seeds": seeds, "baseline": baseline, "y": y, "x": x, "by": by}
     grid = Grid(scenario, keys, {name: value for name, value in choices.items() if value is not None})
     _check_workers(workers, cluster, grid.parcels.portable)
     with grid.document.located():
         layout(tuple(grid.over), grid.settings.x, grid.settings.by)
-    book = _Book(grid, grid.cells(), None if out is None else Store(Path(out)), overwrite)
+    cells = grid.cells()
+    grid.check_expect(cells)
+    store = None if out is None else Store(Path(out), [*grid.document.files, *grid.parcels.paths], overwrite)
+    book = _Book(grid, cells, store)
     try:
         _dispatch(book, (workers or cores()) if grid.parcels.portable else 1, cluster, progress)
     except KeyboardInterrupt:
         book.interrupted = True
     result = book.result()
-    if out is not None:
-        write_tables(result, Path(out))
-        if not result.interrupted:
-            write_figures(result, Path(out))
+    if store:
+        with store.writing():
+            write_tables(result, store.folder)
+            if not result.interrupted:
+                write_figures(result, store.folder)
     return result
 
 
@@ -80,10 +86,10 @@ def _check_workers(workers: int | None, cluster: str | None, portable: bool) -> 
 class _Book:
     """Which runs are wanted, and what has come of them."""
 
-    def __init__(self, grid: Grid, cells: Sequence[Cell], store: Store | None, overwrite: bool) -> None:
+    def __init__(self, grid: Grid, cells: Sequence[Cell], store: Store | None) -> None:
         self.grid, self.cells, self.interrupted = grid, cells, False
         runs = [job for cell in cells for job in cell.jobs]
-        self.notes = store.claim(runs, overwrite) if store else []
+        self.notes = store.claim(runs) if store else []
         self.jobs = {job.name: job for cell in cells for job in (*cell.jobs, cell.baseline) if job}
         self._store = store if grid.parcels.portable else None
         self.summaries = {
@@ -105,7 +111,7 @@ class _Book:
             self._store.put(job, summary)
         self.summaries[job.name] = summary
         if job.name in self._cell_of:
-            self._unmet(self._cell_of[job.name], job)  # a misspelt field should not cost a whole sweep
+            self._unmet(self._cell_of[job.name], job)  # a field that only some cells have should not cost a whole sweep
 
     def _unmet(self, cell: Cell, job: Job) -> list[str]:
         if cell.expect is None or (summary := self.summaries.get(job.name)) is None:
