@@ -1,5 +1,7 @@
 """Plain loops written straight from the equations. They share no code with the product."""
 
+import statistics
+
 import networkx as nx
 import numpy as np
 import torch
@@ -120,3 +122,12 @@ def audit(schedule):
         for tick, batch in updates(schedule).items() for _, read in batch for j, v in read.items()
     ]  # fmt: skip
     return staleness, [gap for ticks in made for gap in np.diff([-1, *ticks, schedule.ticks]).tolist()]
+
+
+def spread(column):
+    """The unit of the error in a column of a connected graph, from its definition in the manual."""
+    found = []
+    for median in (statistics.median_low(column), statistics.median_high(column)):
+        distances = sorted(abs(value - median) for value in column if value != median)[:-1]
+        found.append(np.quantile(distances, 0.75, method="lower") if distances else 0)
+    return min(found)

@@ -107,10 +107,10 @@ def test_a_reset_starts_from_the_starting_block_and_keeps_the_inbox():
 
 def test_convergence_waits_for_a_reset_that_comes_after_the_end_of_its_crash():
     crash = {"kind": "crash", "nodes": [1], "start": 1001, "end": 1002, "state": "reset"}
-    model = {"kind": "linear", "matrix": [[0, 0], [0.5, 0.5]], "offset": [1, 0]}
+    model = {"kind": "linear", "matrix": [[0, 0], [0.5, 0.5]], "offset": [1, 1]}
     result = asyncgnn.run(model=model, B=2, timing={"delay": 0, "nodes": {1: {"clock": 50}}, "faults": [crash]})
-    # At tick 1049 the error is 1/2 again, and 13 more halvings bring it within 1e-4.
-    assert (result.status, result.faults[0].recovery) == ("converged", 1050 + 13 * 50 - 1002)
+    # At tick 1049 the error is 3/2 again, and 14 more halvings bring it within 1e-4.
+    assert (result.status, result.faults[0].recovery) == ("converged", 1050 + 14 * 50 - 1002)
 
 
 @pytest.mark.parametrize("gradient", ["relayed", "exact"])

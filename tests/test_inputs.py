@@ -2,6 +2,7 @@
 
 import networkx as nx
 import numpy as np
+import oracles
 import pytest
 from network_helpers import RING, run
 
@@ -24,7 +25,7 @@ def test_the_error_follows_the_moving_solution(clock):
     for tick in range(71):
         x[1], x[3] = 9 if tick >= 20 else x[1], -7 if tick >= 45 else x[3]
         solution = np.linalg.solve(np.eye(5) - mix, x)
-        errors.append(np.abs(h - solution).max() / np.abs(solution).max())
+        errors.append(np.abs(h - solution).max() / oracles.spread(solution))
         h = x + mix @ h if tick % clock == clock - 1 and tick < 70 else h
     np.testing.assert_allclose(result.h[:, 0], h)
     np.testing.assert_allclose(result.h_sync[:, 0], solution)

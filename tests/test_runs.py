@@ -57,17 +57,17 @@ def test_consensus_keeps_the_mean_in_lock_step_and_reports_the_bias_of_asynchron
     assert asyncgnn.run(**keys, timing="synchronous").extras["bias"] < 1e-12
     result = asyncgnn.run(**keys)
     assert result.summary["bias"] == pytest.approx(abs(result.h.mean() - 4)) and result.summary["bias"] > 0.01
-    assert result.error == np.ptp(result.h)
+    assert result.error == np.ptp(result.h) / oracles.spread([9, 1, 2, 3, 5])
 
 
 def test_passing_through_the_answer_is_not_convergence():
     # Node 1 copies node 0, which is right from tick 1. The stale start reaches node 1 until tick 5.
     model = {"kind": "linear", "matrix": [[0, 0], [1, 0]], "offset": [1, 0]}
     result = asyncgnn.run(model=model, B=5, timing="oldest", start=[0, 1])
-    assert result.trajectory["error"].tolist() == [1] * 6 + [0] * 5
+    assert (result.trajectory["error"] > 1).tolist() == [True] * 6 + [False] * 6 and result.error == 0
     assert (result.status, result.ticks, result.ticks_to_tolerance, result.messages_to_tolerance) == (
         "converged",
-        10,
+        11,
         6,
         6,
     )
@@ -77,7 +77,7 @@ def test_passing_through_the_answer_is_not_convergence():
 
 
 def test_convergence_waits_for_the_synchronous_classes():
-    result = asyncgnn.run("chains-eignn", stop={"tolerance": 0.9})
+    result = asyncgnn.run("chains-eignn", stop={"tolerance": 10})
     assert result.agreement == 1 and result.ticks > result.ticks_to_tolerance + 40
 
 

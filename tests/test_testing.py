@@ -117,11 +117,12 @@ def test_growth_far_from_the_solution_and_cycles_are_witnesses():
     assert failure_of(swapping, RING, B=2).witness.failure == "cycle"
 
 
-def test_a_slow_rule_fails_only_on_a_budget():
+def test_a_rule_too_slow_to_show_its_limit_is_inconclusive_and_fails_on_a_budget():
     slow = asyncgnn.node_rule(lambda h, inbox: h * (1 - 1e-9), solution=lambda graph: np.zeros(graph.n))
-    assert "No witness" in testing.assert_converges(slow, RING, B=2, effort=0.05)
+    assert isinstance(failure_of(slow, RING, B=2, effort=0.05), testing.Inconclusive)
     failure = failure_of(slow, RING, B=2, ticks=50)
     assert failure.witness.failure == "budget" and "budget of 50 ticks" in str(failure)
+    assert not isinstance(failure, testing.Inconclusive)
 
 
 def test_a_rule_with_no_limit_does_not_pass():

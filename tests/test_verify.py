@@ -73,7 +73,7 @@ def test_the_linear_runs_follow_the_real_engine_near_the_solution(B, protocol, d
     ("name", "keys", "verdict"),
     [("alpha0-fails", {}, "refuted"), ("alpha0-fails", {"step": "lipschitz"}, "proved"),
      ("one-tick-late", {"B": 1}, "proved"), ("one-tick-late", {}, "refuted"), ("one-tick-late", {"B": 4}, "refuted"),
-     ("one-tick-late", {"step": 0.45}, "unrefuted"), ("rotation", {"B": 1}, "proved"), ("rotation", {}, "refuted"),
+     ("one-tick-late", {"step": 0.45}, "unrefuted"), ("rotation", {"B": 1, "timing": "synchronous"}, "proved"), ("rotation", {}, "refuted"),
      ("max-norm", {}, "proved"), ("averaging", {}, "proved"), ("chains-ignn", {}, "proved"), ("chains-eignn", {}, "proved")],
 )  # fmt: skip
 def test_small_cases_get_the_right_verdict_and_their_witnesses_fail(name, keys, verdict, tmp_path, monkeypatch):
@@ -220,7 +220,8 @@ def test_a_counterexample_keeps_the_readings_that_it_was_found_with(tmp_path):
     assert asyncgnn.run(found.verdicts["scenario"].counterexample, allow_code=True).status == "diverged"
 
 
-def test_beyond_the_searchs_reach_the_largest_step_comes_with_a_note(monkeypatch):
+def test_beyond_the_searchs_reach_the_largest_step_is_a_safe_one(monkeypatch):
     monkeypatch.setattr("asyncgnn.testing.search.MAX_DELAY", 3)
     found = asyncgnn.verify("one-tick-late", B=1000)
-    assert found.largest_step == pytest.approx(0.385, rel=0.03) and "within B = 3" in found.notes[0]
+    assert found.largest_step == found.proved_step == pytest.approx(2 / (2.6 + 2 * 999 * 1.6), rel=0.002)
+    assert found.stability[2].largest_step == pytest.approx(0.385, rel=0.03) and "Beyond B = 3" in found.notes[0]

@@ -102,7 +102,10 @@ class Experiment:
                     ("model",),
                 )
             if self.given.model is None and "model" not in self.objects:
-                raise InputError("model is missing. Add one, such as `model: {kind: consensus}`.", ("model",))
+                raise InputError(
+                    "model is missing. Add one, such as `model: {kind: consensus}`, or pass one from Python.",
+                    ("model",),
+                )
 
     @cached_property
     def graph(self) -> Graph | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+from asyncgnn.devices import cpu_by_default
 from asyncgnn.errors import InputError, blame
 from asyncgnn.experiments import bundled
 from asyncgnn.experiments.document import Document, Source
@@ -53,6 +54,7 @@ class Trained:
 
 
 @deferring_sigterm()
+@cpu_by_default()
 def train(
     config: Source = None,
     /,
@@ -106,6 +108,7 @@ def train(
         return Trained(model, fitted, judge.score(model.embed(held_out).h) if judge and held_out else None)
 
 
+@cpu_by_default()
 def load_model(source: PathLike) -> "Model":
     """A checkpoint file, or a pretrained model by name."""
     from asyncgnn.models.checkpoints import load_checkpoint

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+from asyncgnn.devices import cpu_by_default
 from asyncgnn.errors import InputError
 from asyncgnn.experiments.document import Source
 from asyncgnn.experiments.experiment import Experiment, Keys
@@ -48,6 +49,7 @@ class Verification(Findings):
         return plot_stability(self)
 
 
+@cpu_by_default()
 def verify(
     scenario: Source = None,
     /,

@@ -70,7 +70,7 @@ def _single(path: Path) -> _Piece:
 def _array(path: Path) -> NDArray[Any]:
     try:
         return np.array(np.lib.format.open_memmap(path, "r"))
-    except (OSError, ValueError, EOFError) as error:
+    except Exception as error:  # NumPy parses the header as Python, which can fail in any way
         raise InputError(f"cannot read {path} as an array: {error}. It may be missing or cut short.") from None
 
 

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from asyncgnn.devices import cpu_by_default
 from asyncgnn.errors import InputError
 from asyncgnn.models.architectures import AnyArchitecture, Architecture, Egnn, Eignn, Gcn, Ignn, SbmResnet, Signature
 from asyncgnn.models.egnn import EnergyGnn
@@ -17,6 +18,7 @@ from asyncgnn.models.ignn import ImplicitGnn
 from asyncgnn.models.memory import check_weights
 from asyncgnn.models.model import Model
 from asyncgnn.models.sbm_resnet import ResidualGnn
+from asyncgnn.ownership import claim, is_checkpoint
 from asyncgnn.settings import Settings
 from asyncgnn.storage import FORMAT, PathLike, atomically, check_format
 
@@ -35,6 +37,7 @@ class _Header(Settings):
     signature: Signature
 
 
+@cpu_by_default()
 def create(architecture: Architecture, signature: Signature) -> Model:
     """A model with seeded, untrained weights."""
     check_weights(architecture, signature)
@@ -49,6 +52,7 @@ def save_model(model: Model, path: PathLike) -> None:
         "signature": model.signature.model_dump(),
     }
     weights = {name: tensor.contiguous() for name, tensor in model.state_dict().items()}
+    claim(Path(path), ours=is_checkpoint(Path(path)), overwrite=True)
     with atomically(Path(path)) as scratch:
         scratch.write_bytes(save(weights, {"asyncgnn": json.dumps(header)}))
 

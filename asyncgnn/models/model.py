@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from asyncgnn.devices import cpu_by_default
 from asyncgnn.errors import InputError
 from asyncgnn.graphs.graph import Graph
 from asyncgnn.models.architectures import Architecture, Signature
@@ -41,6 +42,7 @@ class Model(nn.Module, ABC):
     def constrain(self) -> None:
         """Bring the weights back to those that are allowed, after a step of training."""
 
+    @cpu_by_default()
     def forward(self, graph: Graph) -> Tensor:
         return self.readout(self.embed(graph).h, graph)
 

@@ -103,11 +103,13 @@ class _UserCode(Constants):
         )
 
 
-class _UserRule(Rule):
+class UserRule(Rule):
     def __init__(self, algorithm: Algorithm, graph: Graph) -> None:
         self.graph, self.code, self._solution = graph, _UserCode(algorithm, graph), algorithm.solution
         self.has_solution = algorithm.solution != "agreement"
         self.allows_infinity = bool(self.code.start.isinf().any())
+
+    def refuse_hidden_state(self) -> None:
         self.code.refuse_hidden_state(lambda batch, h, inbox: self.update(batch, h, inbox)[0])
 
     @abstractmethod
@@ -132,7 +134,7 @@ class _UserRule(Rule):
         return solution
 
 
-class NodeRule(_UserRule):
+class NodeRule(UserRule):
     def blocks(self, batch: Batch, h: Tensor, inbox: Tensor) -> Tensor:
         blocks, rows, code, first = h.numpy(), inbox.numpy(), self.code, 0
         x, weights = batch.node_rows(code.x).numpy().copy(), batch.link_rows(code.weights).numpy().copy()
@@ -144,7 +146,7 @@ class NodeRule(_UserRule):
         return h
 
 
-class BatchRule(_UserRule):
+class BatchRule(UserRule):
     def blocks(self, batch: Batch, h: Tensor, inbox: Tensor) -> Tensor:
         try:
             return self._call(batch, h, inbox)
@@ -172,6 +174,8 @@ class UserEnergy(NodeEnergy):
             raise InputError(f"the solution of {algorithm.name} is the minimum of its energy, so it takes no other.")
         self.code, self._maps = _UserCode(algorithm, graph), True
         super().__init__(graph, self.code.start.shape[1])
+
+    def refuse_hidden_state(self) -> None:
         self.code.refuse_hidden_state(self.value)
 
     def start(self) -> Tensor:

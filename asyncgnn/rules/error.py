@@ -95,7 +95,8 @@ class Distance(ErrorMeasure):
             self.spread = np.minimum(apart, np.abs(last - first).min(0))
         self._inherit(before)
         # Values that come down from +∞ are sums along paths, each exact in itself whatever the others are.
-        self.spread[infinite], self.size[infinite] = 0, np.median(np.abs(last[:, infinite]), axis=0)
+        typical = np.median(np.abs(last), axis=0)
+        self.spread[infinite], self.size = 0, np.where(infinite & (typical > 0), typical, self.size)
         self._weights = 1 / precision.units(self.spread, self.size, np.abs(last))
         self._infinite = bool(infinite.any())
         self._on = cache(lambda device: (solution.to(device), torch.from_numpy(self._weights).to(device)))

@@ -50,4 +50,4 @@ class DivergenceTest:
         if not self._has_first_gap and math.isfinite(gap):
             self._first_gap = max(self._first_gap, gap, NOISE * self._rounding * float(self._error.size.max()))
             self._has_first_gap = True
-        return gap / self._first_gap if self._has_first_gap else 0
+        return gap / self._first_gap if self._first_gap else 0

@@ -14,6 +14,7 @@ from asyncgnn.simulation.compiling import Compiled, Plan
 from asyncgnn.simulation.history import History
 from asyncgnn.simulation.schedule import Recorder
 from asyncgnn.simulation.timings.timing import Traffic
+from asyncgnn.storage import check_fits
 
 
 class Engine:
@@ -36,6 +37,8 @@ class Engine:
         self.h = start.clone(memory_format=torch.contiguous_format)
         # A channel is a row of the whole graph's outbox: a sender, or a link in the order of its sender.
         self._channel = rule.channels()
+        if self.device == "cpu":  # an update holds the inboxes and a copy
+            check_fits(2 * graph.links * start[:1].nbytes, f"a width of {start.shape[1]:,} on {graph.links:,} links")
         self._allocate()
         self.compute = Compiled(self._whole_tick, plan.eager_ticks(rule, self.payload))
 

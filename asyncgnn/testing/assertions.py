@@ -8,6 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from asyncgnn.devices import cpu_by_default
 from asyncgnn.errors import InputError, SolverError
 from asyncgnn.graphs.convert import as_graph
 from asyncgnn.graphs.graph import Floats, Graph
@@ -52,12 +53,14 @@ class Subject:
     def solution(self) -> Floats | None:
         return None if self.case.solution is None else self.case.solution.numpy()
 
+    @cpu_by_default()
     def states(self, schedule: Schedule, ticks: int | None = None) -> Floats:
         """The blocks before each tick and after the last, (ticks + 1, n, width), for checks of your own."""
         at, states = zip(*self.case.states(schedule, ticks or schedule.ticks))
         return np.array(states)[np.searchsorted(at, np.arange(at[-1] + 1), "right") - 1]  # through idle ticks
 
 
+@cpu_by_default()
 def subject(
     model: Any, graph: Any = None, *, B: int, gradient: Protocol | None = None, step: float | StepName | None = None,
     start: ArrayLike | None = None, tolerance: float = 1e-6,
@@ -85,6 +88,7 @@ def subject(
     return Subject(problem, case, {name: value for name, value in keys.items() if value})
 
 
+@cpu_by_default()
 def assert_converges(
     model: Any, graph: Any = None, *, B: int, gradient: Protocol | None = None, step: float | StepName | None = None,
     start: ArrayLike | None = None, tolerance: float = 1e-6, ticks: int | None = None, schedule: Schedule | None = None,

@@ -183,6 +183,7 @@ class Search:
             return Witness("growth", schedule, start, trial, rate / stride)
         return None
 
+    @np.errstate(all="ignore")
     def _grows(self, case: Case, schedule: Schedule, ticks: int, centre: Tensor) -> bool:
         """Whether the run ends over a hundred times as far from the centre as it began, and is not on its way back."""
         simulator, gaps = case.simulator(schedule, ticks, tolerance=0), [(case.start - centre).abs().max().item()]

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from asyncgnn.errors import InputError, SolverError, blame
 from asyncgnn.graphs.graph import Floats, Graph, as_rows
+from asyncgnn.rules.adapters import UserEnergy, UserRule
 from asyncgnn.rules.algorithm import Algorithm
 from asyncgnn.rules.energy import NodeEnergy
 from asyncgnn.rules.error import Disagreement, Distance, ErrorMeasure, Precision
@@ -115,6 +116,8 @@ class Problem:
         back to `start` at any time.
         """
         subject, met = self.subject, copy.copy(self)
+        if isinstance(subject, UserRule | UserEnergy):
+            subject.refuse_hidden_state()
         if isinstance(subject, Rule) and subject.has_solution and not start.equal(subject.start()):
             with suppress(SolverError):  # the limit from the model's own start is then the only answer known
                 met.solution = subject.solve(start)

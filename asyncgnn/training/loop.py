@@ -15,8 +15,8 @@ from asyncgnn.graphs.graph import Graph
 from asyncgnn.interrupts import noting_interrupts
 from asyncgnn.models.model import Embedding, Model
 from asyncgnn.models.readout import Objective
-from asyncgnn.simulation.result import Score
 from asyncgnn.simulation.process import threads_for
+from asyncgnn.simulation.result import Score
 from asyncgnn.training.datasets import graphs_with, mini_batches
 from asyncgnn.training.polish import polish
 from asyncgnn.training.recipe import Recipe

@@ -3,6 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
+from asyncgnn.devices import cpu_by_default
 from asyncgnn.errors import InputError, suggest
 from asyncgnn.experiments.reproduce import EXPERIMENTS
 from asyncgnn.experiments.reproduce.bench import Bench
@@ -12,6 +13,7 @@ from asyncgnn.storage import PathLike, check_writable
 
 
 @deferring_sigterm()
+@cpu_by_default()
 def reproduce(
     name: str,
     out: PathLike,

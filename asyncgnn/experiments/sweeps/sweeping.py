@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Unpack
 
+from asyncgnn.devices import cpu_by_default
 from asyncgnn.errors import InputError
 from asyncgnn.experiments.document import Source
 from asyncgnn.experiments.expectations import unmet
@@ -23,6 +24,7 @@ from asyncgnn.views.sweeps import describe, layout
 
 
 @deferring_sigterm()
+@cpu_by_default()
 def sweep(
     scenario: Source = None,
     /,
