@@ -28,6 +28,12 @@ def data():
 
 
 @pytest.fixture
+def no_map(monkeypatch):
+    """Spares `verify` the rows of the stability map beside the scenario's own."""
+    monkeypatch.setattr("asyncgnn.experiments.judging.MAP_BOUNDS", ())
+
+
+@pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
     """Runs the command line in this process, in an empty folder, and gives (exit code, output, errors)."""
     from asyncgnn.cli import main

@@ -65,6 +65,7 @@ class Rule(Constants, ABC):
         """For each link, the row of the whole graph's outbox that it carries."""
         return self.graph.by_sender.argsort() if self.per_link else self.graph.src
 
+    @np.errstate(all="ignore")  # an iteration that overflows is reported as one that diverges
     def solve(self, start: Tensor | None = None) -> Tensor:
         """The synchronous solution h*, or a SolverError. This default runs in lock-step from `start`, or from its own."""
         whole, sender = Batch(self.graph), torch.from_numpy(self.channels())

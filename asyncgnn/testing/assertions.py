@@ -126,8 +126,10 @@ def assert_converges(
 def _advice(slowest: Witness, tolerance: float) -> str:
     if slowest.schedule.loop is None and slowest.trial.ticks == slowest.schedule.ticks:
         return "The schedule ended first. Draw one that repeats for ever, with `loop=True`."
+    if slowest.trial.came_within or (slowest.trial.error or 0) <= tolerance:
+        return "The nodes came within the tolerance and kept moving, so the rule may drift. The replay shows how."
     if (slowest.trial.limit or 0) > tolerance:
-        return "That is beyond the tolerance, so the rule is probably wrong. A smaller graph gives a witness sooner."
+        return "That is beyond the tolerance, so the rule may be wrong. A smaller graph gives a witness sooner."
     return "If the rule is sound, raise `effort` or `tolerance`, or use a smaller graph. If not, the replay shows how."
 
 

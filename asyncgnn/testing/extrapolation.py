@@ -12,7 +12,7 @@ from asyncgnn.rules.error import ErrorMeasure
 ORDER = 8  # of the recurrence
 WINDOW = 20  # the states that it is fitted to
 EVERY = 4  # states between two fits
-DECAY = 0.7  # what the slowest mode must fall to within the window: a slower one cannot be told from a drift
+DECAY = 0.9  # what the slowest mode must fall to within the window: a slower one cannot be told from a drift
 
 
 class Extrapolator:
@@ -21,22 +21,22 @@ class Extrapolator:
     def __init__(self, period: int, error: ErrorMeasure) -> None:
         self._spacing, self._error, self._due = period, error, 0
         self._states: list[Floats] = []
-        self._last: Floats | None = None  # the limit of the previous fit
+        self.limit: Floats | None = None
+        self.doubt = np.inf  # its distance from the limit of the fit before
 
-    def see(self, tick: int, h: Floats) -> tuple[Floats, float] | None:
-        """Now and then, the limit, and its distance from that of the fit before, which says how far to trust it."""
+    def see(self, tick: int, h: Floats) -> bool:
+        """Take in a state, and say whether `limit` and `doubt` have been worked out anew."""
         if tick < self._due:
-            return None
+            return False
         self._states.append(h.copy())
         if len(self._states) > 3 * WINDOW:
             self._states, self._spacing = self._states[::-2][::-1], 2 * self._spacing
         self._due = tick + self._spacing
         if len(self._states) < WINDOW or len(self._states) % EVERY:
-            return None
-        before, self._last = self._last, _limit(np.array(self._states[-WINDOW:]), self._error)
-        if before is None or self._last is None:
-            return None
-        return self._last, self._error.between(self._last, before)
+            return False
+        before, self.limit = self.limit, _limit(np.array(self._states[-WINDOW:]), self._error)
+        self.doubt = np.inf if before is None or self.limit is None else self._error.between(self.limit, before)
+        return True
 
 
 def _limit(states: Floats, error: ErrorMeasure) -> Floats | None:

@@ -111,7 +111,7 @@ class Search:
 
     def run_one(self, schedule: Schedule) -> Witness | None:
         """Try this schedule alone."""
-        trial = self._attempt(schedule, self._ticks_for_a_run())
+        trial = self._attempt(schedule, self._ticks_for_a_run(schedule))
         witness = Witness(trial.failure, schedule, self.case.start, trial) if trial.failure else None
         if witness and witness.failure == "budget" and not self.budget:
             self.undecided.append(witness)
@@ -122,13 +122,14 @@ class Search:
         """About how many ticks of this rule the search's whole runs may take together."""
         return self.effort * (3_000 if isinstance(self.case.rule, Descent) else 60_000) / self._cost()
 
-    def _ticks_for_a_run(self) -> int:
+    def _ticks_for_a_run(self, schedule: Schedule) -> int:
         if self.budget:
             return self.budget
         if not self.patient or self.case.error is None:
             return max(20, int(self.work() / 3)) * self._space.stride
-        # A large graph gets fewer, so that the answer comes within minutes.
-        return max(1_000, int(self.effort * PATIENCE * max(1, self._space.bound / 10) * min(1, 10 / self._cost())))
+        # A large graph gets fewer, so that the answer comes within minutes. Slow clocks get more, as they cost less.
+        ticks = self.effort * PATIENCE * max(1, self._space.bound / 10) * min(1, 10 / self._cost())
+        return max(1_000, int(ticks * schedule.ticks / max(len(np.unique(schedule.tick)), 1)))
 
     def _cost(self) -> float:
         """Of a tick, against that of the smallest graph."""
@@ -205,7 +206,7 @@ class Search:
         return None
 
     def _shrunk_run(self, pattern: Pattern, trial: Trial) -> Witness:
-        ticks = min(self._ticks_for_a_run(), 3 * trial.ticks)
+        ticks = self.budget or 3 * trial.ticks
 
         def fails(simple: Pattern) -> bool:
             nonlocal trial

@@ -128,12 +128,14 @@ class _Attempt:
         return None if held else "budget"
 
     def _heads_for_the_answer(self, h: Floats) -> bool:
-        error, tolerance = self._case.error, self._case.tolerance
-        if not (error and self._extrapolator and (found := self._extrapolator.see(self._simulator.tick, h))):
+        error, tolerance, extrapolator = self._case.error, self._case.tolerance, self._extrapolator
+        if not (error and extrapolator and extrapolator.see(self._simulator.tick, h)):
             return False
-        limit, doubt = found
+        limit, doubt, self._limit = extrapolator.limit, extrapolator.doubt, None
+        if limit is None:
+            return False
         limit_error = error(torch.from_numpy(limit))
-        self._limit = limit_error if doubt < 0.1 * max(limit_error, tolerance) else None
+        self._limit = limit_error if doubt < 0.01 * limit_error else None
         allowed = self._extrapolate or self._converged is not None
         return allowed and limit_error + doubt <= tolerance and self._looks_the_same_nearer(h, limit, error)
 

@@ -1,0 +1,211 @@
+"""The error measure, and the statuses that rest on it."""
+
+import networkx as nx
+import numpy as np
+import oracles
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import asyncgnn
+from asyncgnn import testing
+
+SCALES, SHIFTS = (
+    st.sampled_from([1e-9, -1e-3, 1, 3e4, 1e9]),
+    st.sampled_from([0, -40, 1e4, 1e8]),
+)  # the latter in spreads
+FEW = settings(max_examples=max(8, settings().max_examples // 4))
+
+
+def featured(graph, x):
+    return asyncgnn.from_networkx(graph).with_features(x)
+
+
+def smooth(h, inbox, x):
+    return (x + inbox.sum(0)) / (1 + len(inbox))
+
+
+def smoothed(graph):
+    adjacency = graph.matrix(np.ones(graph.links)).toarray()
+    return np.linalg.solve(np.diag(1 + adjacency.sum(1)) - adjacency, graph.x)
+
+
+def short_of(column):
+    """Rests a tenth of the way short of the answer, in one column."""
+
+    def rule(h, inbox, x):
+        return np.where(np.arange(len(h)) == column, 0.9 * smooth(h, inbox, x) + 0.1 * x, smooth(h, inbox, x))
+
+    return asyncgnn.node_rule(rule, solution=smoothed)
+
+
+@st.composite
+def fields(draw):
+    """A connected graph with two columns of distinct features."""
+    graph = draw(testing.graphs(min_nodes=3, connected=True, self_loops=False))
+    return graph.with_features(np.transpose([draw(st.permutations(range(graph.n))) for _ in "ab"]) ** 1.5)
+
+
+def moved(graph, scale, shift):
+    return graph.with_features((graph.x + np.array([0, shift])) * [1, scale])
+
+
+@given(fields(), st.sampled_from([smooth, "consensus"]))
+def test_the_error_is_the_greatest_gap_in_units_of_its_columns_spread(graph, model):
+    result = asyncgnn.run(graph=graph, model=model, B=3, stop={"ticks": 2})
+    if model == "consensus":
+        expected = np.ptp(result.h, axis=0) / [oracles.spread(column) for column in graph.x.T]
+    else:
+        solution = smoothed(graph)
+        spreads = [
+            oracles.spread(last.round(10)) or oracles.spread(first) for last, first in zip(solution.T, graph.x.T)
+        ]
+        expected = np.abs(result.h - solution).max(0) / spreads
+    assert result.error == pytest.approx(expected.max(), rel=1e-6)
+
+
+@given(fields(), SCALES, SHIFTS, st.sampled_from([smooth, "consensus", short_of(0), short_of(1)]))
+def test_rescaling_or_shifting_a_column_changes_no_run(graph, scale, shift, model):
+    plain, other = (
+        asyncgnn.run(graph=g, model=model, B=3, stop={"ticks": 400}) for g in (graph, moved(graph, scale, shift))
+    )
+    assert plain.status == other.status == ("out_of_ticks" if hasattr(model, "solution") else "converged")
+    assert abs(plain.ticks - other.ticks) <= 0.1 * plain.ticks
+
+
+@FEW
+@given(fields(), SCALES, SHIFTS, st.sampled_from([0, 1]))
+def test_rescaling_or_shifting_a_column_changes_no_verdict_and_no_assertion(graph, scale, shift, column):
+    graph = moved(graph, scale, shift)
+    assert "No witness" in testing.assert_converges(smooth, graph, B=2, effort=0.02)
+    with pytest.raises(testing.ConvergenceFailure, match="wrong limit"):
+        testing.assert_converges(short_of(column), graph, B=2)
+    assert asyncgnn.verify(graph=graph, model=short_of(column), B=2).verdicts["scenario"].verdict == "refuted"
+
+
+@FEW
+@given(fields(), SCALES, SHIFTS)
+def test_an_energys_minimum_is_as_exact_in_a_small_or_shifted_column(graph, scale, shift):
+    units = torch.tensor([1, scale], dtype=torch.float64)
+    bowl = asyncgnn.node_energy(
+        lambda h, others, x: (h - x).square().sum() + (((h - others) / units) ** 4 * units**2).sum()
+    )
+    plain = asyncgnn.node_energy(lambda h, others, x: (h - x).square().sum() + ((h - others) ** 4).sum())
+    found = testing.subject(bowl, moved(graph, scale, shift), B=1, step=1e-3).solution / [1, scale] - [0, shift]
+    np.testing.assert_allclose(found, testing.subject(plain, graph, B=1, step=1e-3).solution, atol=2e-7)
+
+
+@given(fields(), st.sampled_from([1e3, -1e7, 1e15, 1e100]), st.sampled_from([0, 1]), st.booleans())
+def test_a_far_node_never_turns_a_wrong_answer_into_converged(graph, far, column, hears):
+    links = np.array([[*graph.src, *[0] * hears], [*graph.dst, *[graph.n] * hears]], dtype=int)
+    graph = asyncgnn.from_arrays(links, x=np.vstack([graph.x, [far, far]]))
+    right = asyncgnn.run(graph=graph, model=smooth, B=3, stop={"ticks": 400})
+    wrong = asyncgnn.node_rule(short_of(column).function, solution=lambda graph: right.h_sync)
+    assert right.status == "converged" and np.abs(right.h - right.h_sync)[:-1].max() < 2e-3
+    assert asyncgnn.run(graph=graph, model=wrong, B=3, stop={"ticks": 200}).status == "out_of_ticks"
+
+
+@pytest.mark.parametrize("far", [1e5, 1e17])
+def test_every_distance_is_right_however_far_some_nodes_are(far):
+    roads = nx.path_graph(20)
+    roads.add_weighted_edges_from([(0, town, 50) for town in range(2, 20)] + [(0, "far", far), ("far", "beyond", 1)])
+    result = asyncgnn.run(graph=roads, model={"kind": "bellman_ford", "source": 0})
+    assert result.status == "converged" and result.h[:20, 0].tolist() == list(range(20))
+
+
+def test_a_large_number_may_stand_in_for_infinity():
+    hops = asyncgnn.node_rule(lambda h, inbox: np.minimum(h, inbox.min(0) + 1), start=lambda graph: [0] + [1e30] * 7)
+    result = asyncgnn.run(graph=nx.path_graph(8), model=hops)
+    assert result.status == "converged" and result.h.ravel().tolist() == result.h_sync.ravel().tolist() == list(
+        range(8)
+    )
+
+
+def test_components_at_other_levels_do_not_hide_each_others_errors():
+    graph = featured(nx.disjoint_union(nx.cycle_graph(3), nx.cycle_graph(3)), [1, 2, 6, 1e7 + 1, 1e7 + 2, 1e7 + 6])
+    for solution in ("agreement", lambda graph: [3] * 3 + [1e7 + 3] * 3):
+        idle = asyncgnn.node_rule(lambda h, inbox: h, solution=solution)
+        assert asyncgnn.run(graph=graph, model=idle, stop={"ticks": 100}).status == "out_of_ticks"
+
+
+@pytest.mark.parametrize("x", [[0, 0, 0, 0, 0, 1], [7, 7, 7, 7, 7, 1e9], [2] * 6])
+def test_a_column_with_no_spread_must_be_right_to_rounding(x):
+    result = asyncgnn.run(graph=featured(nx.cycle_graph(6), x), model="consensus", B=4)
+    assert result.status == "converged" and np.ptp(result.h) <= 1e-12 * max(x)
+
+
+def logcosh(h, others):
+    return (torch.logaddexp(h, -h) + torch.logaddexp(h - others, others - h).sum(0)).sum()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda h, inbox: 0.8 * inbox.mean(0),
+        lambda h, inbox: 0.4 * np.tanh(inbox.mean(0)) - 0.3 * h,
+        asyncgnn.node_energy(lambda h, others: 3 * h.square().sum() + (h - others).square().sum()),
+        asyncgnn.node_energy(logcosh),
+    ],
+)
+def test_a_solution_of_zero_is_found_reached_and_not_refuted(model, no_map):
+    graph = featured(nx.path_graph(5), [[1, 4], [-2, 4], [0.5, 4], [3, 4], [0, 4]])
+    result = asyncgnn.run(graph=graph, model=model, B=2)
+    assert result.status == "converged" and result.ticks < 1500 and not result.h_sync.any()
+    assert "No witness" in testing.assert_converges(model, graph, B=2, effort=0.05)
+
+
+def test_a_column_that_ends_at_zero_beside_one_that_does_not():
+    def heavy_ball(h, inbox, x):
+        speed = 0.3 * h[1] + 0.2 * (inbox[:, 0].mean() + x[0] - 2 * h[0])
+        return [h[0] + speed, speed]
+
+    rule = asyncgnn.node_rule(heavy_ball, width=2)
+    result = asyncgnn.run(graph=featured(nx.cycle_graph(5), [1.1, 2.3, 3.7, 9.1, 4.9]), model=rule, B=2)
+    assert result.status == "converged" and not result.h_sync[:, 1].any()
+
+
+def test_a_trained_column_that_is_mostly_next_to_nothing_costs_few_more_ticks():
+    result = asyncgnn.run("chains-ignn")
+    assert np.quantile(result.h_sync[:, 0], 0.45) < 1e-6 and result.status == "converged" and result.ticks < 7000
+
+
+def test_the_answer_is_the_lock_step_limit_from_the_scenarios_own_start():
+    graph = featured(nx.path_graph(4), [1, 2, 3, 4])
+    result = asyncgnn.run(graph=graph, model=lambda h, inbox: np.maximum(h, inbox.max(0)), start=[9, 5, 6, 7])
+    assert result.status == "converged" and result.h_sync.ravel().tolist() == [9] * 4
+    layered = asyncgnn.run(graph=graph, model="gcn", start="normal", timing={"synchronise": True})
+    assert layered.status == "finished" and layered.error < 1e-9
+
+
+@pytest.mark.parametrize("solution", ["agreement", lambda graph: [5] * 3])
+def test_nodes_that_move_on_together_have_not_converged(solution):
+    climbing = asyncgnn.node_rule(lambda h, inbox: inbox.mean(0) + 1, solution=solution, width=1)
+    assert asyncgnn.run(graph=nx.cycle_graph(3), model=climbing, B=1, stop={"ticks": 50}).status == "out_of_ticks"
+
+
+def cascade(n, gain):
+    """Each node takes `gain` times the one before. A disturbance grows all the way down, and then leaves."""
+    return {"model": {"kind": "linear", "matrix": gain * np.eye(n, k=-1)}, "start": [1] + [0] * (n - 1)}
+
+
+def test_a_large_transient_is_not_divergence():
+    assert asyncgnn.run(**cascade(12, 100), B=2, timing="oldest").status == "converged"
+    assert asyncgnn.run(**cascade(12, 100), B=2, timing="oldest", stop={"ticks": 9}).status == "out_of_ticks"
+    unproved = asyncgnn.node_rule(lambda h, inbox: 100 * inbox.sum(0))
+    path = featured(nx.path_graph(12, nx.DiGraph), [1] + [0] * 11)
+    result = asyncgnn.run(graph=path, model=unproved, B=2, timing="oldest")
+    assert result.status == "converged" and result.trajectory["error"].max() > 1e20 * result.trajectory["error"][0]
+
+
+def test_growth_that_does_not_turn_back_is_divergence_even_if_the_ticks_run_out_first():
+    keys = {"model": {"kind": "linear", "matrix": [[0, 2], [2, 0]], "offset": [1, 2]}, "B": 1}
+    assert [asyncgnn.run(**keys, stop={"ticks": ticks}).status for ticks in (10, 30)] == ["out_of_ticks", "diverged"]
+    assert asyncgnn.run(**keys).ticks < 50
+
+
+def test_float32_is_refused_where_it_cannot_tell_the_nodes_apart():
+    with pytest.raises(asyncgnn.InputError, match=r"out of reach.*use float64"):
+        asyncgnn.run(
+            graph=featured(nx.cycle_graph(4), 1e7 + np.arange(4)), model="consensus", compute={"dtype": "float32"}
+        )
