@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import asyncgnn
 from asyncgnn import testing
+from asyncgnn.simulation.monitor import Unscored
 
 SCALES, SHIFTS = (
     st.sampled_from([1e-9, -1e-3, 1, 3e4, 1e9]),
@@ -168,6 +169,18 @@ def test_a_column_that_ends_at_zero_beside_one_that_does_not():
 def test_a_trained_column_that_is_mostly_next_to_nothing_costs_few_more_ticks():
     result = asyncgnn.run("chains-ignn")
     assert np.quantile(result.h_sync[:, 0], 0.45) < 1e-6 and result.status == "converged" and result.ticks < 7000
+
+
+def test_a_readout_that_magnifies_the_error_is_waited_for():
+    class Magnifying:
+        def bind(self, graph):
+            return asyncgnn.node_rule(smooth).bind(graph)
+
+        def judge(self, graph):
+            return Unscored(lambda h: 1 + 1e3 * (h.numpy() - smoothed(graph)))
+
+    result = asyncgnn.run(graph=featured(nx.path_graph(6), [1, 5, 2, 8, 3, 0]), model=Magnifying(), B=2)
+    assert result.status == "converged" and np.abs(result.predictions - 1).max() <= 1e-4
 
 
 def test_the_answer_is_the_lock_step_limit_from_the_scenarios_own_start():

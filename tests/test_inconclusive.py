@@ -1,9 +1,11 @@
 """`assert_converges` passes only what it has seen converge, or head for the answer."""
 
+from dataclasses import replace
+
 import networkx as nx
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import asyncgnn
@@ -52,6 +54,7 @@ FLAWS = {
 
 
 @FEW
+@example("drifts", 1e-5, 16, 1)
 @given(st.sampled_from(list(FLAWS)), st.sampled_from([1e-5, 1e-3]), st.integers(4, 30), st.integers(1, 4))
 def test_a_flaw_that_shows_only_near_the_limit_does_not_pass(flaw, size, n, B):
     with pytest.raises(testing.ConvergenceFailure):
@@ -84,6 +87,18 @@ def test_a_swing_that_never_dies_does_not_pass():
 
     with pytest.raises(testing.ConvergenceFailure):
         testing.assert_converges(asyncgnn.node_rule(undamped, solution="agreement"), ring(5, 2), B=1, effort=0.1)
+
+
+def test_a_swing_that_dies_down_only_to_some_size_does_not_pass():
+    def van_der_pol(h, inbox):
+        turned = np.array([[0.8, -0.6], [0.6, 0.8]]) @ h
+        return turned * (1 + 1e-4 * (1 - np.hypot(*h) / 3))
+
+    graph = asyncgnn.from_networkx(nx.path_graph(3)).with_features([[5, 1], [2, 6], [-4, 4]])
+    always = asyncgnn.Schedule.written(graph, [range(3)])
+    rule = asyncgnn.node_rule(van_der_pol, solution=lambda graph: np.zeros((3, 2)))
+    with pytest.raises(testing.Inconclusive):
+        testing.assert_converges(rule, graph, B=1, schedule=replace(always, loop=0), effort=0.1)
 
 
 def test_a_schedule_that_ends_first_is_inconclusive():

@@ -84,7 +84,7 @@ class Distance(ErrorMeasure):
         self._solution, first = solution.numpy(), start.numpy()
         infinite = np.isinf(first).any(0) | np.isinf(self._solution).any(0)
         last, first = (np.where(np.isinf(state), 0, state) for state in (self._solution, first))
-        self.size = _sizes(last, first)
+        self.size = column_sizes(last, first)
         self.spread = spreads(last, components, SOLVER_NOISE)
         flat = self.spread == 0
         self.spread[flat] = spreads(first[:, flat], components, 2 * EPSILON)
@@ -130,7 +130,7 @@ class Disagreement(ErrorMeasure):
         self._firsts = np.flatnonzero(np.diff(components[self._order], prepend=-1))
         infinite = start.isinf().any(0).numpy()
         first = np.where(start.isinf().numpy(), 0, start.numpy())
-        self.size = _sizes(first, first)
+        self.size = column_sizes(first, first)
         self.spread = np.ptp(first, axis=0) if len(first) == 2 else spreads(first, components, 2 * EPSILON)
         self._inherit(before)
         self.spread[infinite] = 0
@@ -194,7 +194,7 @@ def _upper_quartile(distances: Floats, noise: float) -> float:
     return distances[3 * (len(distances) - 1) // 4] if len(distances) else 0
 
 
-def _sizes(solution: Floats, start: Floats) -> Floats:
+def column_sizes(solution: Floats, start: Floats) -> Floats:
     """What rounding is relative to in each column. One that ends at zero takes the start's size, or the others'."""
     size = np.zeros(solution.shape[1])
     for candidate in (second_largest(solution), second_largest(start), np.abs(solution).max(0), np.abs(start).max(0)):

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from asyncgnn.rules.error import Disagreement, ErrorMeasure
+from asyncgnn.rules.error import Disagreement, ErrorMeasure, column_sizes
 from asyncgnn.rules.rule import Rule
 from asyncgnn.simulation.divergence import DivergenceTest
 from asyncgnn.simulation.result import Score, Status
 from asyncgnn.simulation.timings.timing import Pace
 from asyncgnn.simulation.tracking import Tracker
 
+MAGNIFIED = 1_000  # the most by which a readout is taken to magnify rounding errors
 LINKS, DENSITY = (
     (2_001, 20_000, 1_000_000),
     (128, 32, 8, 2),
@@ -77,7 +78,7 @@ class Monitor:
 
     def __init__(self, rule: Rule, goal: Goal, start: Tensor, B: int, pace: Pace, rounding: float) -> None:
         self.error: float | None = None
-        self._B, self._pace, self._lag = B, pace, B
+        self._B, self._pace, self._lag, self._rounding = B, pace, B, rounding
         crossing = int(np.bincount(rule.graph.components).max()) * pace.hop(B, rule.relays)
         self.divergence = DivergenceTest(crossing, rounding)
         self.tracker, self.rows = Tracker(), list[Row]()
@@ -127,7 +128,7 @@ class Monitor:
         assert self.reached
         pace = self._pace if self._lag == self._B else Pace(1, self._lag)
         self.settled = tick - self.reached[0] >= pace.hop(self._lag, self.rule.relays)
-        return "converged" if calm and self.settled and self._classes_agree(h) else None
+        return "converged" if calm and self.settled and self._predictions_agree(h) else None
 
     def refresh(self, h: Tensor) -> None:
         """Measure a state that `observe` may have passed over."""
@@ -162,7 +163,13 @@ class Monitor:
             return self.divergence.is_certain(tick, self.error, h)
         return not bool((h > -np.inf).all() if self.rule.allows_infinity else h.isfinite().all())
 
-    def _classes_agree(self, h: Tensor) -> bool:
-        if self.goal.judge is None or self.expected is None or self.expected.ndim > 1:
+    def _predictions_agree(self, h: Tensor) -> bool:
+        """A readout can magnify what is left of the error, so its classes must be equal, and its values close."""
+        if self.goal.judge is None or self.expected is None:
             return True
-        return np.array_equal(self.goal.judge.predict(h.cpu()), self.expected)
+        found = self.goal.judge.predict(h.cpu())
+        if self.expected.ndim == 1:
+            return np.array_equal(found, self.expected)
+        share = max(self.goal.tolerance, MAGNIFIED * self._rounding * self.rule.amplification)
+        sizes = np.maximum(np.abs(self.expected), column_sizes(self.expected, self.expected))
+        return bool((np.abs(found - self.expected) <= share * sizes).all())

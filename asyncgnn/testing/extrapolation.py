@@ -9,10 +9,10 @@ import numpy as np
 from asyncgnn.graphs.graph import Floats
 from asyncgnn.rules.error import ErrorMeasure
 
-ORDER = 8  # of the recurrence
-WINDOW = 20  # the states that it is fitted to
+ORDER = 16  # of the recurrence
+WINDOW = 30  # the states that it is fitted to
 EVERY = 4  # states between two fits
-DECAY = 0.9  # what the slowest mode must fall to within the window: a slower one cannot be told from a drift
+DECAY = 0.999  # what the slowest mode must fall to within the window: a slower one cannot be told from a drift
 
 
 class Extrapolator:
@@ -22,10 +22,11 @@ class Extrapolator:
         self._spacing, self._error, self._due = period, error, 0
         self._states: list[Floats] = []
         self.limit: Floats | None = None
+        self.factor = 1.0  # by which the slowest mode shrinks in a tick
         self.doubt = np.inf  # its distance from the limit of the fit before
 
     def see(self, tick: int, h: Floats) -> bool:
-        """Take in a state, and say whether `limit` and `doubt` have been worked out anew."""
+        """Take in a state, and say whether the limit has been worked out anew."""
         if tick < self._due:
             return False
         self._states.append(h.copy())
@@ -34,21 +35,22 @@ class Extrapolator:
         self._due = tick + self._spacing
         if len(self._states) < WINDOW or len(self._states) % EVERY:
             return False
-        before, self.limit = self.limit, _limit(np.array(self._states[-WINDOW:]), self._error)
+        before, (self.limit, factor) = self.limit, _fit(np.array(self._states[-WINDOW:]), self._error)
+        self.factor = factor ** (1 / self._spacing)
         self.doubt = np.inf if before is None or self.limit is None else self._error.between(self.limit, before)
         return True
 
 
-def _limit(states: Floats, error: ErrorMeasure) -> Floats | None:
-    """None unless every mode of the moves dies away."""
+def _fit(states: Floats, error: ErrorMeasure) -> tuple[Floats | None, float]:
+    """The limit, if every mode of the moves dies away, and the factor of the slowest from one state to the next."""
     moves = np.where(states[1:] == states[:-1], 0, np.diff(states, axis=0))
     if not np.isfinite(moves).all():
-        return None
+        return None, 1
     # In units of each column's spread, so that a large column hides no other.
     scaled = (moves / error.scale).reshape(len(moves), -1)
     rows = np.lib.stride_tricks.sliding_window_view(scaled, ORDER + 1, axis=0).reshape(-1, ORDER + 1)
     weights = np.linalg.lstsq(rows[:, :-1], rows[:, -1], rcond=1e-11)[0]  # of the last moves, the oldest first
-    if np.abs(np.roots([1, *-weights[::-1]])).max(initial=0) ** WINDOW > DECAY:
-        return None
+    if (factor := float(np.abs(np.roots([1, *-weights[::-1]])).max(initial=0))) > DECAY ** (1 / WINDOW):
+        return None, 1
     to_come = np.tensordot(weights.cumsum(), moves[-ORDER:], 1) / (1 - weights.sum())
-    return states[-1] + to_come
+    return states[-1] + to_come, factor

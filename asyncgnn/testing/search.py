@@ -128,7 +128,7 @@ class Search:
         if not self.patient or self.case.error is None:
             return max(20, int(self.work() / 3)) * self._space.stride
         # A large graph gets fewer, so that the answer comes within minutes. Slow clocks get more, as they cost less.
-        ticks = self.effort * PATIENCE * max(1, self._space.bound / 10) * min(1, 10 / self._cost())
+        ticks = self.effort * PATIENCE * max(1, self._space.bound / 5) * min(1, 10 / self._cost())
         return max(1_000, int(ticks * schedule.ticks / max(len(np.unique(schedule.tick)), 1)))
 
     def _cost(self) -> float:

@@ -21,7 +21,8 @@ from asyncgnn.theory import proofs
 
 Failure = Literal["growth", "wrong limit", "cycle", "drift", "budget"]
 LEVELS = 30  # the factor between the distances from an extrapolated limit at which the rule is probed
-MISMATCH = 0.3  # the share by which its moves there may differ from its present ones, scaled down
+FORESIGHT = 10  # times the ticks so far, for which any creep at that limit must stay within the tolerance
+MISMATCH = 0.3  # the share of its progress by which it may differ there from its present course, scaled down
 
 
 @dataclass(frozen=True)
@@ -137,31 +138,40 @@ class _Attempt:
         limit_error = error(torch.from_numpy(limit))
         self._limit = limit_error if doubt < 0.01 * limit_error else None
         allowed = self._extrapolate or self._converged is not None
-        return allowed and limit_error + doubt <= tolerance and self._looks_the_same_nearer(h, limit, error)
+        return (
+            allowed and limit_error + doubt <= tolerance and self._looks_the_same_nearer(h, limit, extrapolator.factor)
+        )
 
-    def _looks_the_same_nearer(self, h: Floats, limit: Floats, error: ErrorMeasure) -> bool:
+    def _looks_the_same_nearer(self, h: Floats, limit: Floats, factor: float) -> bool:
         """Whether the rule rests at the limit, and moves at every scale down to the tolerance as it does now.
 
-        Extrapolation assumes so. A rule that ignores small differences, or rounds its values, does not.
+        Extrapolation assumes so. A rule that ignores small differences, or rounds its values, does not, and nor
+        does one whose swings die down only to some size. `factor` is how much its distance shrinks in a tick.
         """
+        error = self._case.error
+        assert error
         tolerance, way = self._case.tolerance, np.where(h == limit, 0, h - limit)
+
+        ticks = self._schedule.ticks + 3 * self._memory
 
         def probe(share: float) -> list[Floats]:
             case = replace(self._case, start=torch.from_numpy(limit + share * way))
-            return [state for _, state in case.states(self._schedule, self._schedule.ticks + 3 * self._memory)]
+            return [state for _, state in case.states(self._schedule, ticks)]
 
-        centre = probe(0)
+        centre, rounding = probe(0), 8 * error.between(limit, np.nextafter(limit, np.inf))
+        creep = (error.between(centre[len(centre) // 2], centre[-1]) - rounding) / (ticks / 2)
+        if not creep * FORESIGHT * self._simulator.tick <= tolerance:
+            return False
         if not max(max(error(torch.from_numpy(state)), error.between(limit, state)) for state in centre) <= tolerance:
             return False
         if (distance := error.between(limit, h)) <= tolerance:
             return True
         here = probe(1)
-        moved = max(error.between(h, state) for state in here)
-        rounding = 8 * error.between(limit, np.nextafter(limit, np.inf))
+        progress = min(distance * (1 - factor**ticks), max(error.between(h, state) for state in here))
         for share in np.geomspace(1, tolerance / distance, 1 + math.ceil(math.log(distance / tolerance, LEVELS)))[1:]:
             expected = [
                 np.where(far == still, still, still + share * (far - still)) for far, still in zip(here, centre)
             ]
-            if not max(map(error.between, expected, probe(share))) <= MISMATCH * share * moved + rounding:
+            if not max(map(error.between, expected, probe(share))) <= MISMATCH * share * progress + rounding:
                 return False
         return True
