@@ -400,3 +400,20 @@ def test_one_worker_two_workers_and_a_cluster_give_the_same_numbers(inputs, tmp_
         connect(address)
     with pytest.raises(InputError, match="must be an address"):
         connect("tcp://127.0.0.1:port")
+
+
+def test_a_change_to_a_module_that_the_code_imports_is_noticed(tmp_path, monkeypatch, no_figure):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    (tmp_path / "gains").mkdir()
+    (tmp_path / "gains/__init__.py").write_text("from .values import GAIN\n")
+    (tmp_path / "rule.py").write_text(
+        "import gains\ndef update(h, inbox, x):\n    return x + gains.GAIN * inbox.mean(0)\n"
+    )
+    keys = TINY | {"model": {"kind": "python", "target": f"{tmp_path}/rule.py:update"}, "allow_code": True}
+    reused = []
+    for gain in (0.1, 0.1, 0.8):
+        (tmp_path / "gains/values.py").write_text(f"GAIN = {gain}\n")
+        reused.append(sweep(**keys, over={"stop.ticks": [50]}, baseline=False, workers=1, out=tmp_path / "out").reused)
+        del sys.modules["gains"], sys.modules["gains.values"]
+    assert reused == [0, 1, 0]

@@ -4,12 +4,13 @@ import shutil
 import tempfile
 import threading
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from asyncgnn.errors import InputError
 from asyncgnn.experiments.sweeps.hashing import digest
+from asyncgnn.experiments.sweeps.imports import own_modules
 from asyncgnn.graphs.graph import Graph
 from asyncgnn.simulation.schedule import Schedule
 from asyncgnn.storage import check_fits
@@ -24,6 +25,7 @@ class Input:
     name: str
     parcel: str = field(repr=False)  # the hash of the content
     suffix: str = ""  # what follows the file in `rule.py:update`
+    imports: str = field(default="", repr=False)  # for code: the hash of the user's modules that it imports
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,8 @@ class Parcels(dict[str, Any]):
             return [self.pack(part) for part in value]
         if isinstance(value, Path) and value not in self._inputs:
             file, colon, name = str(value).rpartition(":") if key == "target" else (str(value), "", "")
-            self._inputs[value] = self._add(Path(file).name, Files.read(Path(file)), colon + name)
+            added = self._add(Path(file).name, Files.read(Path(file)), colon + name)
+            self._inputs[value] = replace(added, imports=digest(own_modules(Path(file)))) if colon else added
         return self._inputs[value] if isinstance(value, Path) else value
 
     def pack_object(self, name: str, value: Any) -> Input:
