@@ -133,14 +133,15 @@ class Disagreement(ErrorMeasure):
         self.size = column_sizes(first, first)
         self.spread = np.ptp(first, axis=0) if len(first) == 2 else spreads(first, components, 2 * EPSILON)
         self._inherit(before)
-        self.spread[infinite] = 0
+        self.spread[infinite], self._infinite = 0, bool(infinite.any())
         self._largest = np.maximum.reduceat(np.abs(first[self._order]), self._firsts)
         self._least_unit = precision.units(self.spread, self.size, self.size)
         self._one_unit = (precision.units(self.spread, self.size, self._largest) == self._least_unit).all()
 
     def __call__(self, h: Tensor) -> float:
         low, high = self._ends(h.cpu().numpy())
-        return float((_apart(high, low) / self._units(high)).max())
+        ranges = _apart(high, low) if self._infinite else high - low  # the former costs a tenth of a small tick
+        return float((ranges / self._units(high)).max())
 
     def gap(self, h: Tensor) -> float:
         return float(_apart(*self._ends(h.cpu().numpy())).max())

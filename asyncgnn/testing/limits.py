@@ -62,7 +62,7 @@ class Limits:
         stalest, saw_tooth = space.nearest(1, age=B - 1), space.nearest(B, age=np.arange(B)[:, None])
         plain = [stalest, saw_tooth, space.nearest(1, age=1), space.nearest(1)]
         small = Errors(linear, [stalest]).size <= DENSE
-        for pattern in candidates.distinct(plain + [pattern for _, pattern in ranked[: 12 if small else 2]]):
+        for pattern in candidates.distinct(plain + [pattern for _, pattern in ranked[: 12 if small else 8]]):
             limit = _lowered(limit, linear, pattern, rough.get(pattern.key, safe))
         limit = _lowered(limit, linear, stalest, limit.step, dense=EXACT)
         return Limit(max(limit.step / (1.0101 if small else 1.03), min(safe, limit.step) / 1.001), limit.pattern)
