@@ -85,7 +85,7 @@ def test_a_result_has_every_field_of_its_summary(name, keys):
     def check(found, field):
         if isinstance(field, dict):
             for name, part in field.items():
-                check(found[name] if isinstance(found, dict) else getattr(found, name), part)
+                check(getattr(found, name), part)
         elif isinstance(field, list):
             for pair in zip(found, field, strict=True):
                 check(*pair)

@@ -6,7 +6,7 @@ import tempfile
 import networkx as nx
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, configuration, event, given, settings
+from hypothesis import HealthCheck, configuration, event, example, given, settings
 from hypothesis import strategies as st
 
 import asyncgnn
@@ -74,7 +74,8 @@ TIMINGS = st.sampled_from(["synchronous", "random", "oldest", "round_robin", "al
 )
 
 
-@settings(max_examples=2 * settings().max_examples, suppress_health_check=list(HealthCheck))
+@settings(max_examples=4 * settings().max_examples, suppress_health_check=list(HealthCheck))
+@example({"graph": RING, "model": "eignn"}, {"loss": 1}, 2, False)
 @given(MODELS, TIMINGS, st.integers(1, 4), st.booleans())
 def test_a_proved_scenario_runs_rightly_and_a_refuted_ones_witness_fails(model, timing, B, synchronise):
     if model["model"] == "gcn" and synchronise and isinstance(timing, dict):

@@ -23,6 +23,15 @@ class Score(NamedTuple):
     accuracy: float | None = None
 
 
+class Shares(dict[str, float]):
+    """A mapping whose entries are attributes too, as those of the summary's other groups are."""
+
+    def __getattr__(self, name: str) -> float:
+        if name not in self:
+            raise AttributeError(f"there is no share {name!r}")
+        return self[name]
+
+
 @dataclass(frozen=True)
 class Step:
     """The step that the nodes took, beside the bounds."""
@@ -75,14 +84,14 @@ class Outcome:
     tick_seconds: float | None = None  # the real length of a tick
 
     @property
-    def shares(self) -> dict[str, float]:
+    def shares(self) -> Shares:
         """The shares of messages that were lost, rescued or cut short, and of clock periods that were cut."""
         counts = self.messages
         shares = {
             name: getattr(counts, name) / max(counts.sent + counts.resent, 1)
             for name in ("lost", "rescued", "delays_cut")
         }
-        return shares | {"periods_cut": counts.periods_cut / (self.updates + self.graph.n)}
+        return Shares(shares, periods_cut=counts.periods_cut / (self.updates + self.graph.n))
 
     @property
     def bytes(self) -> int:
