@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
@@ -13,6 +14,7 @@ from asyncgnn.errors import InputError
 from asyncgnn.interrupts import noting_interrupts
 from asyncgnn.storage import FORMAT, check_format, check_replaceable, check_writable, write_text
 
+OBJECT_FILES = {"graph": "graph.npz", "model": "model.safetensors", "timing": "replayed.npz"}  # beside a scenario
 _CHECKPOINT = rb'.{8}\{"__metadata__":\{"asyncgnn":'
 # How our files begin, for a folder that has no record: version 0.1 kept none, and a copy may leave it behind.
 _BEGINNINGS = {
@@ -64,6 +66,15 @@ def is_among(path: Path, files: Iterable[Path]) -> bool:
 def is_checkpoint(path: Path) -> bool:
     """Whether this is a checkpoint, or a state of training. They name their maker, and so need no record."""
     return _begins_with(path, _CHECKPOINT)
+
+
+def has_arrays(path: Path, names: Iterable[str]) -> bool:
+    """Whether this is an .npz file with all of these arrays."""
+    with suppress(OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
+        if path.is_file():
+            with zipfile.ZipFile(path) as archive:
+                return all(f"{name}.npy" in archive.namelist() for name in names)
+    return False
 
 
 class OutputFolder:
@@ -127,7 +138,16 @@ def _hash(path: Path) -> str | None:
 
 
 def _looks_ours(path: Path) -> bool:
+    if path.name in OBJECT_FILES.values() and not _is_saved_object(path):
+        return False  # the user's own checkpoints, graphs and schedules begin just as these do
     return _begins_with(path, next(start for names, start in _BEGINNINGS.items() if fnmatchcase(path.name, names)))
+
+
+def _is_saved_object(path: Path) -> bool:
+    """Whether the scenario beside it names it in the short form that `write_scenario` gives to an object."""
+    scenario = path.with_name("scenario.yaml")
+    entry = rf"^\w+: \{{kind: \w+, path: {re.escape(path.name)}(, tick: [^,]+)?\}}"
+    return _looks_ours(scenario) and bool(re.search(entry.encode(), scenario.read_bytes(), re.MULTILINE))
 
 
 def _begins_with(path: Path, pattern: bytes) -> bool:

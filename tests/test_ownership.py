@@ -3,6 +3,7 @@
 import os
 import shutil
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from asyncgnn.experiments import outputs
 from asyncgnn.experiments.reproduce import staleness
 from asyncgnn.experiments.reproduce.report import Report
 from asyncgnn.experiments.sweeps import sweeping
+from asyncgnn.training import tasks
 from asyncgnn.views import figures
 from asyncgnn.views.tables import Table
 
@@ -226,3 +228,63 @@ def test_a_file_that_windows_holds_open_is_found_before_anything_changes(out, mo
     with pytest.raises(InputError, match=r"cannot replace .* If another program has it open"):
         call(out)
     assert contents(out) == before
+
+
+def with_objects():
+    """The keys of a run whose graph, model and timing are all saved beside its scenario."""
+    graph, model = tasks.chains(5), asyncgnn.load_model("gcn-chains-5")
+    return {"graph": graph, "model": model, "timing": asyncgnn.run(graph=graph, model=model, record=True).schedule}
+
+
+@pytest.fixture(scope="module")
+def objects(tmp_path_factory, quick_figures):
+    """A folder with the results of that run, and no record."""
+    asyncgnn.run(**with_objects(), out=(folder := tmp_path_factory.mktemp("objects")))
+    (folder / ".asyncgnn-summary.json").unlink()
+    return folder
+
+
+@pytest.mark.parametrize("name", ["graph.npz", "model.safetensors", "replayed.npz"])
+def test_without_a_record_an_object_file_that_the_scenario_does_not_name_is_the_users(out, objects, name):
+    for record in list(out.glob(".asyncgnn-*")):
+        record.unlink()
+    for folder in (out, out / "counterexample-scenario"):
+        shutil.copy(objects / name, folder)
+    refused(out, "did not write it", lambda: COMMANDS["verify"][0](out))
+    refused(out, "did not write it", lambda: asyncgnn.run(**with_objects(), out=out, overwrite=True))
+    COMMANDS["run"][0](out)  # which writes a record
+    refused(out, "did not write it", lambda: asyncgnn.run(**with_objects(), out=out, overwrite=True))
+
+
+def test_without_a_record_saved_objects_are_replaced_and_inputs_are_not(objects, tmp_path):
+    out = shutil.copytree(objects, tmp_path / "out")
+    asyncgnn.run(**with_objects(), out=out, overwrite=True)
+    asyncgnn.run(graph={"kind": "arrays", "path": out / "graph.npz"}, model="gcn", out=out, overwrite=True)
+    (out / ".asyncgnn-summary.json").unlink()
+    refused(out, "graph.npz exists", lambda: asyncgnn.run(graph=tasks.chains(2), model="gcn", out=out, overwrite=True))
+
+
+def test_a_schedule_replaces_only_a_schedule(out, objects):
+    schedule = asyncgnn.Schedule.load(objects / "replayed.npz")
+    for path in (out / "nodes.csv", shutil.copy(objects / "graph.npz", out)):
+        refused(out, "did not write it", partial(schedule.save, path))
+    schedule.save(out / "schedule.npz")
+    assert asyncgnn.Schedule.load(out / "schedule.npz").n == schedule.n
+
+
+def test_a_schedule_that_is_replayed_as_an_object_is_kept_and_another_is_not(out):
+    asyncgnn.run(TINY, timing=asyncgnn.Schedule.load(out / "schedule.npz"), out=out, overwrite=True)
+    assert (out / "schedule.npz").exists()
+    asyncgnn.run(TINY, timing=asyncgnn.run(TINY, B=1, record=True).schedule, out=out, overwrite=True)
+    assert not (out / "schedule.npz").exists()
+
+
+def test_a_scenario_that_run_did_not_write_may_be_run_in_its_own_folder(out, tmp_path):
+    (own := tmp_path / "scenario.yaml").write_text(str({key: TINY[key] for key in ("graph", "model", "stop")}))
+    for path in (out / "counterexample-scenario/scenario.yaml", own):
+        before, keys = path.read_bytes(), {"out": path.parent, "overwrite": True}
+        asyncgnn.run(path, **keys)
+        assert path.read_bytes() == before and path.with_name("summary.json").exists()
+        # Writing the default B is a change too, since it cuts delays.
+        refused(path.parent, "which this scenario reads", partial(asyncgnn.run, path, B=20, **keys))
+        refused(path.parent, "did not write it", partial(asyncgnn.run, TINY, **keys))

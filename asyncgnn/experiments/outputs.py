@@ -8,12 +8,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from asyncgnn.errors import InputError
 from asyncgnn.experiments.bundled import SCENARIOS
 from asyncgnn.experiments.document import Document
-from asyncgnn.experiments.saved_scenario import OBJECT_FILES, object_files, write_scenario
-from asyncgnn.ownership import OutputFolder, claim, is_checkpoint
+from asyncgnn.experiments.saved_scenario import object_files, write_scenario
+from asyncgnn.ownership import OBJECT_FILES, OutputFolder, claim, is_among, is_checkpoint
 from asyncgnn.settings import Settings
+from asyncgnn.simulation.schedule import ARRAYS, Schedule
 from asyncgnn.storage import PathLike, atomically, remove, write_text
 
 if TYPE_CHECKING:
@@ -73,13 +76,31 @@ def _files_to_change(output: OutputFolder, experiment: "Experiment", record: boo
     """Those that this run writes, and those of an earlier run that would pass for this one's."""
     names = [*FILES, *object_files(experiment.objects)]
     for name, wanted in zip(OPTIONAL_FILES, (record, replay)):
-        if wanted or (output.owns(name) and not output.reads(name)):
+        if wanted or (output.owns(name) and not output.reads(name) and not _replays(experiment, output.path / name)):
             names.append(name)
-    if output.reads("scenario.yaml") and output.owns("scenario.yaml") and not experiment.objects:
-        saved = Document(type(experiment.given), output.path / "scenario.yaml", SCENARIOS).validate()
-        if saved == experiment.given:  # run again where it lies, so it describes these results too
-            names.remove("scenario.yaml")
+    if _runs_unchanged(experiment, output.path / "scenario.yaml"):  # so it describes these results too
+        names.remove("scenario.yaml")
     return names
+
+
+def _replays(experiment: "Experiment", path: Path) -> bool:
+    """Whether this file holds the schedule that the run was given as an object."""
+    if "timing" not in experiment.objects or path.suffix != ".npz":
+        return False
+    given, saved = experiment.objects["timing"], Schedule.load(path)
+    return all(np.array_equal(getattr(given, name), getattr(saved, name)) for name in ARRAYS)
+
+
+def _runs_unchanged(experiment: "Experiment", path: Path) -> bool:
+    """Whether the run is that of this scenario file, with no key changed."""
+    if experiment.objects or not is_among(path, experiment.document.files):
+        return False
+    try:
+        saved = Document(type(experiment.given), path, SCENARIOS).validate()
+    except InputError:  # it needs the keys that were changed
+        return False
+    # To write a default can be a change too: a B that is given cuts delays.
+    return saved.model_dump(exclude_unset=True) == experiment.given.model_dump(exclude_unset=True)
 
 
 def write_results(

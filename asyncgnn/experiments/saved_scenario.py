@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from asyncgnn.experiments import yaml_files
 from asyncgnn.experiments.targets import find_target
 from asyncgnn.graphs.convert import as_graph, save_arrays
+from asyncgnn.ownership import OBJECT_FILES
 from asyncgnn.storage import write_text
 
 if TYPE_CHECKING:
     from asyncgnn.experiments.schema.scenario import Scenario
 
-OBJECT_FILES = {"graph": "graph.npz", "model": "model.safetensors", "timing": "replayed.npz"}
 MOST_ROWS = 300  # of a matrix that is written out: at full precision, it fills half of the largest scenario
 PASS_THE_MODEL = (
     "To run this again, pass the model: asyncgnn.run(path, model=...). Or give it a name at the top of a file, "

@@ -10,8 +10,8 @@ from asyncgnn.errors import InputError
 from asyncgnn.experiments.document import Source
 from asyncgnn.experiments.experiment import Experiment, Keys
 from asyncgnn.experiments.outputs import input_files, to_json, write_table
-from asyncgnn.experiments.saved_scenario import OBJECT_FILES, write_scenario
-from asyncgnn.ownership import OutputFolder
+from asyncgnn.experiments.saved_scenario import write_scenario
+from asyncgnn.ownership import OBJECT_FILES, OutputFolder
 from asyncgnn.storage import PathLike, atomically, remove, write_text
 from asyncgnn.theory.steps import SHARE
 from asyncgnn.theory.verdicts import Findings, MapRow

@@ -12,6 +12,7 @@ import numpy as np
 
 from asyncgnn.errors import InputError
 from asyncgnn.graphs.graph import Graph, Ints, runs
+from asyncgnn.ownership import claim, has_arrays
 from asyncgnn.settings import MAX_B, MAX_NODES, MAX_TICKS, NEVER
 from asyncgnn.simulation.timings.timing import Episode, Pace
 from asyncgnn.storage import PathLike, read_arrays, write_arrays
@@ -174,6 +175,8 @@ class Schedule:
                 )
 
     def save(self, path: PathLike) -> None:
+        """Write a file that `load` reads. It replaces only another schedule."""
+        claim(Path(path), ours=has_arrays(Path(path), ARRAYS), overwrite=True)
         arrays = {name: getattr(self, name) for name in ("n", "ticks", *ARRAYS)}
         arrays |= {"reset": np.zeros(len(self.node), dtype=bool), "stalled": self.stalled}
         arrays["reset"][self.resets] = True
