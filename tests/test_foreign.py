@@ -130,6 +130,18 @@ def test_gcn_takes_edge_weights_only_when_told(options):
         from_layers([conv])(graph)
 
 
+def test_the_weight_of_a_data_object_reaches_only_layers_that_were_trained_with_it():
+    data, conv = sample(), gnn.GCNConv(4, 3)
+    data.weight = torch.rand(data.num_edges) + 0.5
+    plain, weighted = conv(data.x, data.edge_index), conv(data.x, data.edge_index, data.weight)
+    torch.testing.assert_close(from_layers([conv], edge_weight=True)(data).float(), weighted)
+    for options in ({"edge_weight": False}, {"original": plain}):
+        torch.testing.assert_close(from_layers([conv], **options)(data).float(), plain)
+    for options, cause in (({}, "edge_weight=True or"), ({"original": weighted}, "edge weights")):
+        with pytest.raises(InputError, match=cause):
+            from_layers([conv], **options)(data)
+
+
 def test_a_gcn_cache_from_another_graph_is_neither_used_nor_changed():
     data, other, conv = sample(), sample(), gnn.GCNConv(4, 3, cached=True)
     wanted = copy.deepcopy(conv)(data.x, data.edge_index)

@@ -1,5 +1,6 @@
 """Training, validation and test rows, and rows without a label."""
 
+import json
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -247,3 +248,91 @@ def test_resuming_keeps_the_epoch_that_validation_chose(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="other data"):
         asyncgnn.train(**keys | {"graph": replace(graph, val_mask=None)}, out=out, resume=True)
     assert asyncgnn.train(**keys, out=out, resume=True).fit == unbroken.fit
+
+
+def with_attributes(**columns):
+    graph = nx.cycle_graph(10)
+    for name, values in {"y": Y, **columns}.items():
+        nx.set_node_attributes(graph, {k: v for k, v in enumerate(np.asarray(values).tolist()) if v is not None}, name)
+    return graph
+
+
+def assert_split(graph, test="test", train="train", val="val"):
+    wanted = [None if part is None else (part == PARTS).tolist() for part in (test, train, val)]
+    assert [None if mask is None else mask.tolist() for mask in graph.masks] == wanted
+
+
+WRITERS = {
+    "graphml": nx.write_graphml,
+    "gexf": nx.write_gexf,
+    "gml": nx.write_gml,
+    "json": lambda graph, path: path.write_text(json.dumps(nx.node_link_data(graph, edges="edges"))),
+}
+SPELLINGS = {
+    "flags": MASKS,
+    "text": {name: mask.astype(str) for name, mask in MASKS.items()},
+    "only where true": {name: np.where(mask, True, None) for name, mask in MASKS.items()},
+    "other names": {"train_mask": PARTS == "train", "valid_mask": PARTS == "val", "mask": PARTS == "test"},
+    "words": {"mask": np.where(PARTS == "", None, PARTS)},
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_graph_file_has_the_masks_of_the_graph_that_it_was_written_from(suffix, spelling, tmp_path):
+    WRITERS[suffix](given := with_attributes(**SPELLINGS[spelling]), path := tmp_path / f"g.{suffix}")
+    assert_split(as_graph(given))
+    assert_split(with_data(asyncgnn.read_graph(path), targets="y"))
+    assert_split(asyncgnn.read_graph(path).with_targets(Y))
+
+
+@pytest.mark.parametrize("spelling", ["flags", "other names"])
+@pytest.mark.parametrize("targets", [{"y": Y}, {}])
+def test_arrays_keep_their_masks_even_for_targets_that_come_later(spelling, targets, tmp_path):
+    arrays = SPELLINGS[spelling] | targets | {"edge_index": np.stack([RING.src, RING.dst])}
+    np.savez(tmp_path / "g.npz", **arrays)
+    data = SimpleNamespace(**{name: torch.tensor(value) for name, value in arrays.items()})
+    for graph in (load_arrays(tmp_path / "g.npz"), as_graph(data)):
+        assert_split(graph if targets else graph.with_targets(Y))
+
+
+@pytest.mark.parametrize("other", [np.full(10, "255.0.0.0"), np.arange(10), np.ones((10, 3)), np.ones(4)])
+def test_something_else_that_is_called_mask_is_left_alone(other):
+    assert_split(as_graph(SimpleNamespace(edge_index=[[0], [9]], y=Y, mask=other)), None, None, None)
+    assert_split(replace(RING, node_data={"mask": other}).with_targets(Y), None, None, None)
+
+
+@pytest.mark.parametrize("name", MASKS)
+def test_a_mask_that_is_picked_by_name_keeps_its_part(name, tmp_path):
+    nx.write_graphml(given := with_attributes(**MASKS), path := tmp_path / "g.graphml")
+    assert_split(with_data(asyncgnn.read_graph(path), targets="y", mask=name))
+    assert_split(asyncgnn.from_networkx(given, mask=name))
+
+
+def test_a_table_may_have_a_column_for_each_mask(tmp_path):
+    rows = [",".join(map(str, row)) for row in zip(range(10), *MASKS.values())]
+    (path := tmp_path / "masks.csv").write_text("\n".join(["node,is_train,val_mask,Test Mask", *rows]))
+    assert_split(with_data(RING.with_targets(Y), mask=DataTable(path=path)))
+    assert_split(with_data(RING.with_targets(Y), mask=DataTable(path=path, columns="is_train")), None, "train", None)
+
+
+def test_a_bad_mask_attribute_is_refused_only_if_it_is_used():
+    graph = replace(RING, node_data={"y": Y, "train_mask": np.arange(10), "split": PARTS})
+    assert_split(with_data(graph, targets="y", mask="split"))
+    with pytest.raises(InputError, match="train_mask must be true or false"):
+        with_data(graph, targets="y")
+
+
+def test_with_targets_keeps_the_masks_unless_one_is_given_or_the_level_changes():
+    graph = PATHS.with_targets(Y, mask=PARTS)
+    assert_split(graph.with_targets(Y / 2))
+    assert_split(graph.with_targets(Y, mask=PARTS == "val"), "val", None, None)
+    assert_split(graph.with_targets([0, 1, 0, 1], level="graph"), None, None, None)
+
+
+def test_an_empty_test_mask_beside_a_train_mask_is_no_test_mask():
+    masks = {"train_mask": PARTS == "train", "test_mask": np.zeros(10, dtype=bool)}
+    for graph in (as_graph(with_attributes(**masks)), asyncgnn.from_arrays([[0], [9]], y=Y, **masks)):
+        assert_split(graph, None, "train", None)
+    with pytest.raises(InputError, match="true for some"):
+        RING.with_targets(Y, mask=masks["test_mask"])

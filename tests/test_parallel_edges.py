@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import asyncgnn
-from asyncgnn.graphs.convert import load_arrays, save_arrays
+from asyncgnn.graphs.convert import as_graph, load_arrays, save_arrays
 from asyncgnn.rules.bellman_ford import BellmanFord
 from asyncgnn.rules.pagerank import PageRank, ranks
 
@@ -128,3 +128,20 @@ def test_a_layer_that_adds_weighted_messages_gives_its_own_output(kind, weight):
     x, index = torch.eye(3), torch.tensor([[0, 0, 1, 2, 2], [1, 1, 2, 0, 0]])
     found = asyncgnn.from_layers([layer], edge_weight=True)(asyncgnn.from_arrays(index, x, edge_weight=weight))
     torch.testing.assert_close(found.float(), layer(x, index, weight))
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_weights_that_are_called_weight_count(directed, tmp_path):
+    expected = multigraph([(0, 1, 9.0), (0, 1, 5.0), (1, 2, 7.0), (0, 2, 20.0), (2, 3, 1.0)], directed)
+    data = pytest.importorskip("torch_geometric.utils").from_networkx(expected)
+    assert_agrees(as_graph(data), expected)
+    np.savez(path := tmp_path / "g.npz", edge_index=data.edge_index, weight=data.weight[:, None])
+    assert_agrees(load_arrays(path), expected)
+    data.edge_weight, data.weight = data.weight, 1 / data.weight
+    assert_agrees(as_graph(data), expected)
+
+
+@pytest.mark.parametrize("weight", [[5, 6, 7], [[5, 6], [7, 8]], ["a", "b"], 5])
+def test_a_weight_that_is_not_one_number_an_edge_is_left_alone(weight, tmp_path):
+    np.savez(path := tmp_path / "g.npz", edge_index=[[0, 1], [1, 2]], weight=weight)
+    assert load_arrays(path).weight.tolist() == [1, 1]

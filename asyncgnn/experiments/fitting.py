@@ -90,7 +90,7 @@ def train(
         data = draw(sbms, graph) if sbms else graph
         check_split(data)
         # The labels of held-out rows must not so much as add a class.
-        held_back = not sbms and any(mask is not None for mask in graph.masks)
+        held_back = not sbms and graph.masks.given
         signature = Signature.of(graph, graph.train_rows if held_back else None)
         check_training(architecture, signature, data, settings.training.batch)
         model, resume = create(architecture, signature), bool(resume and state_file and state_file.exists())

@@ -11,11 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 from asyncgnn.errors import InputError
 from asyncgnn.graphs.graph import Floats, Graph, Level, as_rows
 from asyncgnn.graphs.packing import pack, unpack, unpack_names
-from asyncgnn.graphs.targets import UNLABELLED, Split, as_mask
+from asyncgnn.graphs.targets import MASK_NAMES, UNLABELLED, Split, as_mask, field_named, masks_among, without_stray_mask
 from asyncgnn.storage import check_fits, read_arrays, write_arrays
 
 if TYPE_CHECKING:
     import networkx as nx
+
+_ARGUMENTS = ("edge_index", "x", "y", "batch", "edge_attr", "edge_weight")  # of `from_arrays`, masks apart
+_FIELDS = (*_ARGUMENTS, "weight", *MASK_NAMES)
 
 
 def as_graph(graph: Any) -> Graph:
@@ -25,11 +28,33 @@ def as_graph(graph: Any) -> Graph:
     if hasattr(graph, "is_multigraph"):
         return from_networkx(graph)
     if hasattr(graph, "edge_index"):
-        names = ["x", "y", "batch", "edge_attr", "edge_weight", "num_nodes", "test_mask"]
-        if getattr(graph, "y", None) is not None:
-            names += ["train_mask", "val_mask"]
-        return from_arrays(graph.edge_index, **{name: getattr(graph, name, None) for name in names})
+        fields = {name: _array(getattr(graph, name, None)) for name in _FIELDS}
+        if fields["y"] is not None:
+            fields = dict(without_stray_mask(fields, _count_rows(fields["y"])))
+        return _from_fields(fields, num_nodes=getattr(graph, "num_nodes", None))
     raise InputError(f"a {type(graph).__name__} is not a graph. Pass a networkx graph, or use from_arrays.")
+
+
+def _from_fields(fields: Mapping[str, Any], **options: Any) -> Graph:
+    """Build a graph from the fields of a `Data` object or an .npz file, under any of their usual names."""
+    given: dict[str, Any] = {name: fields.get(name) for name in _ARGUMENTS}
+    # PyTorch Geometric's from_networkx keeps networkx's name for the weights.
+    by_other_name = given["edge_weight"] is None and _one_number_an_edge(fields.get("weight"), given["edge_index"])
+    if by_other_name:
+        given["edge_weight"] = fields["weight"]
+    if given["y"] is not None:
+        graph = from_arrays(**given, **masks_among(fields), **options)
+    else:  # the masks wait among the attributes, for targets that come later
+        graph = from_arrays(**given, **options)
+        masks = {name: np.asarray(fields.get(name)) for name in MASK_NAMES}
+        graph = replace(graph, node_data={name: mask for name, mask in masks.items() if mask.shape[:1] == (graph.n,)})
+    return replace(graph, notes=(*graph.notes, "Took weight as the edge weights.")) if by_other_name else graph
+
+
+def _one_number_an_edge(values: Any, edge_index: Any) -> bool:
+    edges = np.shape(edge_index)[1:]
+    shaped = isinstance(values, np.ndarray) and values.shape in (edges, (*edges, 1))
+    return shaped and values.dtype.kind in "iuf"
 
 
 def from_networkx(
@@ -60,17 +85,12 @@ def from_networkx(
         result = result.with_features(features)
     if not any(y in data for data in on_nodes):
         return result
-    marked, test, train, val = (
-        _complete(on_nodes, name, "node", labels) for name in (mask, "test_mask", "train_mask", "val_mask")
-    )
+    columns = dict(result.node_data)
+    if mask != "mask" and mask in columns:  # it takes the place of the attributes for its part
+        field = field_named(mask, columns[mask]) or "mask"
+        columns = {name: columns[name] for name in columns if MASK_NAMES.get(name) != field} | {field: columns[mask]}
     targets: Any = [data.get(y) for data in on_nodes]
-    return result.with_targets(targets, mask=_test_mask(marked, test), train_mask=train, val_mask=val)
-
-
-def _test_mask(mask: Any, test_mask: Any) -> Any:
-    if mask is not None and test_mask is not None and not np.array_equal(mask, test_mask):
-        raise InputError("mask and test_mask both mark the test rows, and they differ. Remove one.")
-    return test_mask if mask is None else mask
+    return result.with_targets(targets, **masks_among(columns))
 
 
 def attribute_columns(records: Sequence[Mapping[str, Any]]) -> dict[str, NDArray[Any]]:
@@ -107,10 +127,12 @@ def from_arrays(
 
     `edge_index` is (2, links), senders first, and lists an undirected edge both ways. `batch` gives each
     node's graph. `y` and the masks have a row for each node or for each graph, which `level` can spell out.
-    `mask` is another name for `test_mask`. See `Graph.with_targets` for unlabelled rows.
+    `mask` is another name for `test_mask`. `edge_attr` has a row for each link, and `edge_weight` a number.
+    See `Graph.with_targets` for unlabelled rows.
     """
     index, x, y, batch, edge_attr = map(_array, (edge_index, x, y, batch, edge_attr))
-    mask, train_mask, val_mask = _test_mask(_array(mask), _array(test_mask)), _array(train_mask), _array(val_mask)
+    named = {"mask": mask, "test_mask": test_mask, "train_mask": train_mask, "val_mask": val_mask}
+    masks = masks_among({name: _array(values) for name, values in named.items()})
     index = np.asarray(index)
     if index.ndim != 2 or len(index) != 2 or (index.size and index.dtype.kind not in "iu"):
         raise InputError(f"edge_index must be integers of shape (2, links), and is {index.dtype} {index.shape}.")
@@ -123,12 +145,15 @@ def from_arrays(
     if x is not None:
         graph = graph.with_features(x)
     if y is not None:
-        rows = len(y if isinstance(y, list | tuple) else np.atleast_1d(y))
-        level = level or ("graph" if rows == graph.graphs != n else "node")
-        return graph.with_targets(y, level=level, mask=mask, train_mask=train_mask, val_mask=val_mask)
-    if any(given is not None for given in (mask, train_mask, val_mask)):
+        level = level or ("graph" if _count_rows(y) == graph.graphs != n else "node")
+        return graph.with_targets(y, level=level, **masks)
+    if masks:
         raise InputError("a mask picks rows of y, and no y was given.")
     return graph
+
+
+def _count_rows(y: Any) -> int:
+    return len(y if isinstance(y, list | tuple) else np.atleast_1d(y))
 
 
 def _array(value: Any) -> Any:
@@ -169,11 +194,9 @@ def save_arrays(graph: Graph, path: Path) -> None:
 def load_arrays(path: Path) -> Graph:
     """An .npz file with the arguments of `from_arrays`, or one that `save_arrays` wrote."""
     arrays = read_arrays(path, "graph", ("edge_index",))
-    names = ["edge_index", "x", "batch", "edge_attr", "edge_weight"]
-    if "y" in arrays or "mask" in arrays:
-        names += ["y"] if "labels" in arrays else ["y", "test_mask", *Split._fields]
-    given = {name: arrays[name] for name in names if name in arrays}
-    graph = from_arrays(**given, level=arrays["level"].item() if "level" in arrays else None)
+    # A saved graph's masks are restored as they were, further down.
+    fields = {name: arrays.get(name) for name in _FIELDS if "labels" not in arrays or name not in MASK_NAMES}
+    graph = _from_fields(fields, level=arrays["level"].item() if "level" in arrays else None)
     if "labels" not in arrays:
         return graph
     try:

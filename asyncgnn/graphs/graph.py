@@ -12,7 +12,16 @@ from scipy.sparse.csgraph import connected_components
 
 from asyncgnn.errors import InputError
 from asyncgnn.graphs.parallel import merge_parallel
-from asyncgnn.graphs.targets import UNLABELLED, Mask, Split, as_classes, as_split, is_blank
+from asyncgnn.graphs.targets import (
+    UNLABELLED,
+    Mask,
+    Split,
+    as_classes,
+    as_split,
+    is_blank,
+    masks_among,
+    without_stray_mask,
+)
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -107,13 +116,16 @@ class Graph:
         """With these targets and masks. Integers, booleans and text are classes, and floats are values.
 
         None and NaN mark a row as unlabelled. So does the class −1, unless the classes are just −1 and +1, or go
-        below −1. `mask` is true for the test rows, or else says train, val or test for each row.
+        below −1. `mask` is true for the test rows, or else says train, val or test for each row. If no mask is
+        given, the graph keeps its `own_masks`.
         """
         rows, unit = (self.n, "nodes") if level == "node" else (self.graphs, "graphs")
         targets, blank = _given_targets(y)
         if len(blank) != rows:
             raise InputError(f"the targets have {len(blank):,} rows, and there are {rows:,} {unit}.")
-        split, classes = as_split(mask, train_mask, val_mask, rows, unit), list[Hashable]()
+        split, classes = as_split(rows, unit, mask, train_mask, val_mask), list[Hashable]()
+        if not split.given:
+            split = self.own_masks(level)
         if targets.dtype.kind == "f" or targets.size != len(targets):
             values = np.zeros((rows, *targets.shape[1:]), dtype=targets.dtype)
             values[~blank] = targets
@@ -155,6 +167,14 @@ class Graph:
     @property
     def masks(self) -> Split:
         return Split(self.mask, self.train_mask, self.val_mask)
+
+    def own_masks(self, level: Level) -> Split:
+        """The masks for new targets at this level: the present ones, or else those among the node attributes."""
+        if level == self.level and self.masks.given:
+            return self.masks
+        if level == "graph":
+            return Split()
+        return as_split(self.n, "nodes", **masks_among(without_stray_mask(self.node_data, self.n)))
 
     def labelled(self, mask: Mask | None = None) -> Mask:
         """The rows of y that have a target, among those of `mask`. The others hold the class −1, or NaN."""

@@ -1,6 +1,7 @@
 """Reading targets as classes, and masks as the split into training, validation and test rows."""
 
-from collections.abc import Callable, Hashable
+import re
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,15 @@ UNLABELLED = -1  # in a column of classes. A row of values is NaN instead.
 
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "yes"], True) | dict.fromkeys(["0", "0.0", "false", "no"], False)
 _PARTS = {"test": "test", "train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val"}
+# The names under which a source may bring masks, and the field of `Split` that each one fills.
+MASK_NAMES = {
+    "test_mask": "mask",
+    "mask": "mask",
+    "train_mask": "train_mask",
+    "val_mask": "val_mask",
+    "valid_mask": "val_mask",
+}
+_NAME_PATTERNS = {"train_mask": "(is)?train(ing)?(mask)?", "val_mask": "val(id|idation)?mask", "mask": "testmask"}
 
 
 class Split(NamedTuple):
@@ -21,6 +31,10 @@ class Split(NamedTuple):
     mask: Mask | None = None  # the test rows
     train_mask: Mask | None = None
     val_mask: Mask | None = None
+
+    @property
+    def given(self) -> bool:
+        return any(mask is not None for mask in self)
 
     def select(self, rows: Mask) -> "Split":
         return Split(*(None if mask is None else mask[rows] for mask in self))
@@ -42,22 +56,59 @@ def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value) or (isinstance(value, float) and np.isnan(value))
 
 
+def masks_among(data: Mapping[str, Any]) -> dict[str, Any]:
+    """The masks among a source's attributes or arrays, as the arguments of `as_split`."""
+    masks: dict[str, Any] = {}
+    for name, field in MASK_NAMES.items():
+        if (values := data.get(name)) is None:
+            continue
+        if _is_column_of_cells(values) and not (field == "mask" and _names_parts(values)):
+            values = read_flags(values, name)
+        if field in masks and not np.array_equal(masks[field], values):
+            twins = " and ".join(twin for twin in MASK_NAMES if MASK_NAMES[twin] == field)
+            raise InputError(f"{twins} are two names for one mask, and they differ. Remove one.")
+        masks[field] = values
+    return masks
+
+
+def without_stray_mask(data: Mapping[str, Any], rows: int) -> Mapping[str, Any]:
+    """Drop a `mask` that is something else, such as a netmask, or that `test_mask` overrules."""
+    values = data.get("mask")
+    fits = data.get("test_mask") is None and np.asarray(values, dtype=object).shape == (rows,)
+    if fits and (_names_parts(values) or set(_words(values)) <= {"", *_FLAGS}):
+        return data
+    return {name: values for name, values in data.items() if name != "mask"}
+
+
+def field_named(name: str, cells: Any) -> str | None:
+    """The field of `Split` that a column is for, if its name says so and its cells do not."""
+    letters = re.sub(r"[\W_]", "", name.lower())
+    field = next((field for field, pattern in _NAME_PATTERNS.items() if re.fullmatch(pattern, letters)), None)
+    return None if _names_parts(cells) else field
+
+
 def as_split(
-    mask: ArrayLike | None, train_mask: ArrayLike | None, val_mask: ArrayLike | None, rows: int, unit: str
+    rows: int,
+    unit: str,
+    mask: ArrayLike | None = None,
+    train_mask: ArrayLike | None = None,
+    val_mask: ArrayLike | None = None,
 ) -> Split:
     """`mask` is true for the test rows, or it names the part of each row, and then gives all three masks."""
     train, val = as_mask(train_mask, "train_mask", rows, unit), as_mask(val_mask, "val_mask", rows, unit)
-    if mask is not None and np.shape(mask) == (rows,) and np.asarray(mask).dtype.kind in "OU":
-        named = read_split(np.asarray(mask, dtype=object).tolist(), "the mask", lambda row: f"row {row}")
+    if _is_column_of_cells(mask) and np.asarray(mask).shape == (rows,):
+        named = read_split(mask, "the mask")
         if train is None and val is None:
             return named
         if named.train_mask is not None or named.val_mask is not None:
             raise InputError("the mask names train or val rows, and train_mask or val_mask is given too. Give one.")
         mask = named.mask
     test = as_mask(mask, "mask", rows, unit)
-    if test is not None and not test.any():
+    if test is None or test.any():
+        return Split(test, train, val)
+    if train is None and val is None:
         raise InputError(f"the mask must be true or false for each of the {rows:,} {unit}, and true for some.")
-    return Split(test, train, val)
+    return Split(None, train, val)  # as from a column of train and val alone
 
 
 def as_mask(values: ArrayLike | None, name: str, rows: int, unit: str) -> Mask | None:
@@ -69,10 +120,35 @@ def as_mask(values: ArrayLike | None, name: str, rows: int, unit: str) -> Mask |
     return mask.astype(bool)
 
 
-def read_split(cells: list[Any], name: str, place: Callable[[int], str]) -> Split:
+def _is_column_of_cells(values: Any) -> bool:
+    """Whether it holds text or objects, as an attribute or a table's column does."""
+    column = np.asarray(values)
+    return column.ndim == 1 and column.dtype.kind in "OU"
+
+
+def _words(cells: Any) -> list[str]:
+    plain = (cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells)
+    return ["" if is_blank(cell) else str(cell).lower() for cell in plain]
+
+
+def _names_parts(cells: Any) -> bool:
+    return not _PARTS.keys().isdisjoint(_words(cells))
+
+
+def read_flags(cells: Any, name: str, place: Callable[[int], str] = "row {}".format) -> NDArray[Any]:
+    """Read one mask from cells of true and false, among which a blank is false."""
+    if (table := np.array(list(cells), dtype=object)).ndim == 2:  # a column for each of several splits
+        return table
+    words = _words(cells)
+    for row, word in enumerate(words):
+        if word and word not in _FLAGS:
+            raise InputError(f"{place(row)}: {name} is {word[:60]!r}. Write true or false.")
+    return np.array([_FLAGS.get(word, False) for word in words])
+
+
+def read_split(cells: Any, name: str, place: Callable[[int], str] = "row {}".format) -> Split:
     """From the words train, val and test, among which a blank is in no part; or from true for each test row."""
-    words = ["" if is_blank(cell) else str(cell).lower() for cell in cells]
-    names_parts = not _PARTS.keys().isdisjoint(words)
+    words, names_parts = _words(cells), _names_parts(cells)
     parts = _PARTS | {word: "test" if flag else "train" for word, flag in _FLAGS.items()}
     for row, word in enumerate(words):
         if word not in parts and (word or not names_parts):

@@ -169,7 +169,10 @@ class ForeignGNN:
         for number, (first, *rest) in enumerate(self.layers, 1):
             name = "the layer" if self.fixed_point else f"layer {number}"
             steps = [Piece(step, f"a step after {name}") for step in rest]
-            layers.append(Layer(Piece(first, name), steps, graph, x, h, self.edge_weight))
+            piece, weighted = Piece(first, name), self.edge_weight
+            if weighted is None and self.original is not None and not piece.parameters.get("edge_weight"):
+                weighted = False  # no need to ask: the comparison with the original shows if weights are missing
+            layers.append(Layer(piece, steps, graph, x, h, weighted))
             h = layers[-1].output
         if self.edge_weight and not any("edge_weight" in layer.tables for layer in layers):
             raise InputError("edge_weight=True has no effect, as no layer has a parameter edge_weight.", ("model",))
@@ -217,7 +220,7 @@ class ForeignGNN:
             return
         raise InputError(
             f"the pieces do not give the original's output: {fault}. Look for a missing activation, norm, skip "
-            "connection or edge weights, an output taken in training mode"
+            "connection or edge weights (edge_weight=True), an output taken in training mode"
             f"{', or an iteration that has not converged' if self.fixed_point else ''}. {' '.join(graph.notes)}".strip(),
             ("model",),
         )

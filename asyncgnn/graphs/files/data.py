@@ -15,7 +15,7 @@ from asyncgnn.graphs.files.matching import match_nodes, row_of_each_node
 from asyncgnn.graphs.files.records import attribute, index_labels
 from asyncgnn.graphs.files.table import LABELS, Table, read_table
 from asyncgnn.graphs.graph import Floats, Graph, Ints
-from asyncgnn.graphs.targets import Split, read_split
+from asyncgnn.graphs.targets import Split, as_split, field_named, read_flags, read_split
 from asyncgnn.settings import ExistingPath, Settings
 
 Names = str | Annotated[list[str], Field(min_length=1)]
@@ -77,15 +77,16 @@ def with_data(
     if edge_features is not None:
         with blame("graph", "edge_features"):
             graph = replace(graph, edge_x=_stack(_on_links(graph, edge_features, notes)))
-    split = graph.masks if graph.level == "node" else Split()
+    split = None
     if mask is not None:
         with blame("graph", "mask"):
             if targets is None and (graph.y is None or graph.level != "node"):
                 raise InputError("mask picks the test nodes, and the nodes have no targets. Give targets too.")
-            split = _split(_on_nodes(graph, mask, notes))
+            split = _split(graph, _on_nodes(graph, mask, notes))
             graph = replace(graph, **split._asdict())
     if targets is not None:
         with blame("graph", "targets"):
+            split = split or graph.own_masks("node")
             graph = graph.with_targets(_targets(_on_nodes(graph, targets, notes), target_type), **split._asdict())
             if len({key(str(name)) for name in graph.classes}) < len(graph.classes):
                 notes.append(f"Some classes differ only in case or punctuation: {shown(graph.classes)}.")
@@ -119,7 +120,12 @@ def _targets(columns: list[_Column], kind: TargetType | None) -> NDArray[Any]:
     return targets
 
 
-def _split(columns: list[_Column]) -> Split:
+def _split(graph: Graph, columns: list[_Column]) -> Split:
+    """Columns with names such as train_mask replace just those masks, and any other column all three."""
+    named = {field: column for column in columns if (field := field_named(column.name, column.values))}
+    if len(named) == len(columns):
+        flags = {field: read_flags(column.values, column.name, column.place) for field, column in named.items()}
+        return as_split(graph.n, "nodes", **graph.own_masks("node")._asdict() | flags)
     if len(columns) > 1:
         raise InputError(f"a mask is one column. Name one of {', '.join(column.name for column in columns)}.")
     return read_split(columns[0].texts(), columns[0].name, columns[0].place)
