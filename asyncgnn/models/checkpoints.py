@@ -38,6 +38,7 @@ class _Header(Settings):
 
 
 @cpu_by_default()
+@torch.inference_mode(False)  # weights that are made in that mode could never be trained
 def create(architecture: Architecture, signature: Signature) -> Model:
     """A model with seeded, untrained weights."""
     check_weights(architecture, signature)

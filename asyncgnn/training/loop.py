@@ -46,6 +46,7 @@ class _Step(NamedTuple):
     curvature: float | None
 
 
+@torch.inference_mode(False)
 def fit(
     model: Model,
     graph: Graph,
