@@ -336,3 +336,85 @@ def test_an_empty_test_mask_beside_a_train_mask_is_no_test_mask():
         assert_split(graph, None, "train", None)
     with pytest.raises(InputError, match="true for some"):
         RING.with_targets(Y, mask=masks["test_mask"])
+
+
+def from_column(folder, cells, target_type=None):
+    """Targets for six nodes, of which the last two are held out."""
+    rows = [f"{node},{cell}" for node, cell in enumerate(cells.split(","))]
+    (path := folder / "y.csv").write_text("\n".join(["node,y", *rows]))
+    graph = generators.ring(6).with_targets([0] * 6, mask=np.arange(6) > 3)
+    return with_data(graph, targets=DataTable(path=path), target_type=target_type)
+
+
+@pytest.mark.parametrize("marker", ["NA", "N/A", "#N/A", "NaN", "nan", "null"])
+@pytest.mark.parametrize("names", [["cat", "dog"], ["FALSE", "TRUE"]])
+def test_a_marker_of_missing_values_is_no_class(names, marker, tmp_path):
+    graph = from_column(tmp_path, "{0},{1},{2},{0},{1},{2}".format(*names, marker))
+    assert (graph.y.tolist(), graph.classes) == ([0, 1, -1, 0, 1, -1], names)
+    assert any(f"2 cell(s) of y such as {marker!r}" in note for note in graph.notes)
+
+
+@pytest.mark.parametrize(
+    ("cells", "target_type", "y", "classes"),
+    [
+        ("EU,NA,EU,NA,#N/A,EU", "classes", [0, 1, 0, 1, -1, 0], ["EU", "NA"]),
+        ("Cl,Na,none,Na,Cl,Na", None, [0, 1, 2, 1, 0, 1], ["Cl", "Na", "none"]),
+        ("1.0,2.0,,-1.0,2.0,1.0", "classes", [1, 2, -1, -1, 2, 1], []),
+        ("1.0,2.0,,1.0,2.0,1.0", "values", [[1], [2], [np.nan], [1], [2], [1]], []),
+        ("1.0,2.0,3.0,1.0,2.0,1.0", None, [[1], [2], [3], [1], [2], [1]], []),
+        ("0,1,0,1,0,1.0", None, [0, 1, 0, 1, 0, 1], []),
+        ("0,1.5,0,1,0,1", None, [[0], [1.5], [0], [1], [0], [1]], []),
+        ("0,1,-100,2,-1,-100", None, [0, 1, -1, 2, -1, -1], []),
+        ("-1,1,-100,1,-1,-100", None, [0, 1, -1, 1, 0, -1], [-1, 1]),
+        ("-50,-100,0,0,0,0", None, [1, 0, 2, 2, 2, 2], [-100, -50, 0]),
+        ("8001,3011,-100,8001,-1,3011", None, [1, 0, -1, 1, -1, 0], ["3011", "8001"]),
+    ],
+)
+def test_how_a_column_of_labels_is_read(cells, target_type, y, classes, tmp_path):
+    graph = from_column(tmp_path, cells, target_type)
+    assert graph.classes == classes
+    np.testing.assert_array_equal(graph.y, y)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ("EU,NA,AS,NA,EU,AS", "y.csv:3: y is 'NA', which may be a class"),
+        ("Asia,,NA,Europe,NA,Asia", "y.csv:4: y is 'NA', which may be a class"),
+        ("0.0,1.0,,2.0,0.0,1.0", "y.csv:2: y is '0.0'"),
+        ("0,1,2,1,0,1.5", "y.csv:7: y is '1.5'"),
+    ],
+)
+def test_a_column_that_can_be_read_in_two_ways_is_refused(cells, message, tmp_path):
+    with pytest.raises(InputError, match=f"{message}.*target_type"):
+        from_column(tmp_path, cells)
+
+
+def test_a_held_out_float_does_not_turn_classes_into_values():
+    with pytest.raises(InputError, match=r"row 3 .* is 1\.5"):
+        generators.path(4).with_targets([0, None, 1, 1.5], mask=[0, 0, 0, 1])
+    assert generators.path(4).with_targets([0, 0.5, 1, 1.5], mask=[0, 0, 0, 1]).y.shape == (4, 1)
+
+
+def test_whole_numbers_give_the_classes_up_to_the_greatest_training_label():
+    graph = RING.with_targets([10, 20] * 4 + [30, 5], mask=np.arange(10) > 7)
+    assert asyncgnn.train(graph=graph, model="gcn", training={"epochs": 1}).model(graph).shape == (10, 21)
+
+
+@pytest.mark.parametrize("names", [[0, 1, 2], ["b", "c", "a"]])
+def test_a_class_that_the_model_lacks_matters_only_where_it_is_scored(names):
+    def graph(*strangers):
+        y = np.where(np.isin(np.arange(10), strangers), 2, np.arange(10) % 2)
+        return RING.with_targets(np.array(names)[y], mask=np.arange(10) >= 6)
+
+    trained = asyncgnn.train(graph=graph(), model="gcn", training={"epochs": 1})
+    assert asyncgnn.run(graph=graph(0), model=trained.model, B=2).loss_sync == pytest.approx(trained.test.loss)
+    with pytest.raises(InputError, match=r"not one of the model's|one of 2 classes"):
+        asyncgnn.run(graph=graph(0, 9), model=trained.model, B=2)
+
+
+@pytest.mark.parametrize("model", ["gcn", "egnn"])
+def test_training_works_in_inference_mode(model):
+    with torch.inference_mode():
+        found = weights(RING.with_targets(Y, mask=PARTS), model)
+    assert found == weights(RING.with_targets(Y, mask=PARTS), model)

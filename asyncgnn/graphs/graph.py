@@ -18,6 +18,7 @@ from asyncgnn.graphs.targets import (
     Split,
     as_classes,
     as_split,
+    check_held_out_floats,
     is_blank,
     masks_among,
     without_stray_mask,
@@ -115,9 +116,9 @@ class Graph:
     ) -> "Graph":
         """With these targets and masks. Integers, booleans and text are classes, and floats are values.
 
-        None and NaN mark a row as unlabelled. So does the class −1, unless the classes are just −1 and +1, or go
-        below −1. `mask` is true for the test rows, or else says train, val or test for each row. If no mask is
-        given, the graph keeps its `own_masks`.
+        None and NaN mark a row as unlabelled. So do −100 and −1, unless other classes go below −1. Among just
+        −1 and +1, both are classes. `mask` is true for the test rows, or else says train, val or test for each row.
+        If no mask is given, the graph keeps its `own_masks`.
         """
         rows, unit = (self.n, "nodes") if level == "node" else (self.graphs, "graphs")
         targets, blank = _given_targets(y)
@@ -126,6 +127,8 @@ class Graph:
         split, classes = as_split(rows, unit, mask, train_mask, val_mask), list[Hashable]()
         if not split.given:
             split = self.own_masks(level)
+        if isinstance(y, list | tuple) or (isinstance(y, np.ndarray) and y.dtype == object):
+            check_held_out_floats(list(y), split.training(rows))
         if targets.dtype.kind == "f" or targets.size != len(targets):
             values = np.zeros((rows, *targets.shape[1:]), dtype=targets.dtype)
             values[~blank] = targets

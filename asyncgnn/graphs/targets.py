@@ -1,7 +1,7 @@
 """Reading targets as classes, and masks as the split into training, validation and test rows."""
 
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from asyncgnn.errors import InputError
 
 Mask = NDArray[np.bool_]
 UNLABELLED = -1  # in a column of classes. A row of values is NaN instead.
+IGNORE_INDEX = -100  # torch's mark for a row with no label
 
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "yes"], True) | dict.fromkeys(["0", "0.0", "false", "no"], False)
 _PARTS = {"test": "test", "train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val"}
@@ -167,24 +168,33 @@ def as_classes(labels: NDArray[Any], blank: Mask, training: Mask) -> tuple[NDArr
     """The class number of each row, and the classes' names unless they are those numbers.
 
     `labels` has an entry for each row that is not `blank`. Among whole numbers, a negative one marks a row as
-    unlabelled, unless the classes are signed. Among words, "-1" does.
+    unlabelled, unless the classes are signed. Among words, "-1" and "-100" do.
     """
     rows, y = np.flatnonzero(~blank), np.full(len(blank), UNLABELLED)
     whole = labels.dtype.kind in "iu"
-    if not _are_signed(labels, training[rows]):
-        labelled = labels >= 0 if whole else labels.astype(str) != str(UNLABELLED)
-        rows, labels = rows[labelled], labels[labelled]
-        if whole:
-            y[rows] = labels
-            return y, []
-    names, y[rows] = np.unique(labels, return_inverse=True)
+    ignored = labels == IGNORE_INDEX if whole else labels.astype(str) == str(IGNORE_INDEX)
+    found = np.unique(labels[training[rows] & ~ignored])  # so that no held-out label can change what is fitted
+    if len(found) < 2:
+        found = np.unique(labels[~ignored])
+    if whole and found.min(initial=0) < UNLABELLED:
+        labelled = np.ones(len(labels), dtype=bool)
+    elif found.astype(str).tolist() == ["-1", "1"]:
+        labelled = ~ignored
+    elif whole:
+        y[rows[labels >= 0]] = labels[labels >= 0]
+        return y, []
+    else:
+        labelled = ~ignored & (labels.astype(str) != str(UNLABELLED))
+    names, y[rows[labelled]] = np.unique(labels[labelled], return_inverse=True)
     return y, names.tolist()
 
 
-def _are_signed(labels: NDArray[Any], training: Mask) -> bool:
-    """Whether the labels are just −1 and +1, or go below −1, so that −1 is a class like any other."""
-    found = np.unique(labels[training])  # so that no held-out label can change what is fitted
-    if len(found) < 2:
-        found = np.unique(labels)
-    below = labels.dtype.kind == "i" and found.min(initial=0) < UNLABELLED
-    return bool(below) or found.astype(str).tolist() == ["-1", "1"]
+def check_held_out_floats(cells: Sequence[Any], training: Mask) -> None:
+    """Refuse a float that is held out, if it would turn the training rows' classes into values."""
+    floats = [row for row, cell in enumerate(cells) if isinstance(cell, float | np.floating) and not np.isnan(cell)]
+    integers = [row for row, cell in enumerate(cells) if isinstance(cell, int | np.integer)]
+    if floats and training[integers].any() and not training[floats].any():
+        raise InputError(
+            f"the target of row {floats[0]} (counting from 0) is {cells[floats[0]]}, and those of the training rows "
+            "are integers. Give all as integers for classes, or all as floats for values."
+        )

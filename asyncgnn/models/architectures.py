@@ -138,7 +138,7 @@ class Signature(Settings):
 
     @classmethod
     def of(cls, graph: Graph, rows: Mask | None = None) -> "Signature":
-        """With `rows`, it has only the classes that those rows of the targets need."""
+        """With `rows`, it has only the named classes of those rows, or the numbered ones up to their greatest."""
         y, classes, outputs = graph.y, graph.classes, None
         if y is not None and y.ndim == 2:
             outputs = y.shape[1]

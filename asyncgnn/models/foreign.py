@@ -45,7 +45,7 @@ def from_layers(
 
     `edge_weight` says whether the layers were trained with edge weights, and `classifies` whether the outputs are
     logits, if the graph has no targets to tell. `loss` is for targets that are values. `original` is the whole model,
-    or its output on the graph: the pieces must then reproduce it.
+    or its output on the graph: the pieces must then reproduce it, and optional edge weights are off by default.
     """
     if not isinstance(layers, Iterable):
         raise InputError(

@@ -112,7 +112,7 @@ class Objective:
     def __init__(self, readout: Readout, graph: Graph, rows: NDArray[np.bool_] | None) -> None:
         self.readout, self.graph = readout, graph
         self.classes: Sequence[Hashable] = readout.signature.classes
-        targets = None if graph.y is None else _targets(readout.signature, graph, graph.y)
+        targets = None if graph.y is None else _targets(readout.signature, graph, graph.y, rows)
         self._count = 0  # of the rows that are scored
         if targets is not None:
             rows = graph.labelled(rows)
@@ -170,7 +170,7 @@ class Objective:
         return (self._named(outputs.argmax(1)) if self.readout.signature.classifies else outputs).numpy()
 
 
-def _targets(wanted: Signature, graph: Graph, y: NDArray[Any]) -> NDArray[Any]:
+def _targets(wanted: Signature, graph: Graph, y: NDArray[Any], rows: NDArray[np.bool_] | None) -> NDArray[Any]:
     """The graph's targets, with named classes numbered as they were in training, and −1 for those it never saw."""
     found = Signature.of(graph)
     mismatch = f"the model predicts {_in_words(wanted)}, and the targets are {_in_words(found)}."
@@ -185,8 +185,8 @@ def _targets(wanted: Signature, graph: Graph, y: NDArray[Any]) -> NDArray[Any]:
         numbers = np.array([*(number.get(name, UNLABELLED) for name in found.classes), UNLABELLED])[y]
     else:
         numbers = np.where(y < (wanted.outputs or 0), y, UNLABELLED)
-    # A model that was trained on this graph knows the classes of its training rows, and perhaps no others.
-    if len(unknown := y[graph.train_rows & (numbers == UNLABELLED)]):
+    # A model that suits this graph knows the classes of its training rows. Only those that are scored matter.
+    if len(unknown := np.intersect1d(y[graph.train_rows & (numbers == UNLABELLED)], y[graph.labelled(rows)])):
         if by_name:
             mismatch = f"the class {found.classes[unknown[0]]} is not one of the model's: {', '.join(wanted.classes)}."
         raise InputError(mismatch, ("graph",))

@@ -63,7 +63,7 @@ class Dataset(_Listed):
 class Arrays(_Listed):
     """An .npz file in the PyTorch Geometric layout: `edge_index`, and any of `x`, `y`, the masks, `batch`, `edge_attr`.
 
-    The masks are `train_mask`, `val_mask`, and `test_mask` or `mask`.
+    The masks are `train_mask`, `val_mask`, and `test_mask` or `mask`. Weights are `edge_weight`, or else `weight`.
     """
 
     kind: Literal["arrays"] = "arrays"

@@ -27,7 +27,8 @@ class GraphSpec(Settings):
     target_type: TargetType | None = None
     """By default, one column of whole numbers or words holds `classes`, and anything else `values`."""
     mask: Source | None = None
-    """An attribute or a table's column that says train, val or test for each node, or true for the test nodes."""
+    """An attribute or a table's column that says train, val or test for each node, or true for the test nodes.
+    By default, the node attributes `train_mask`, `val_mask` and `test_mask` are used."""
     edge_features: Source | None = None
     """An edge attribute, a list of them, or a table with the columns source and target."""
     seed: Seed = 0

@@ -1,5 +1,6 @@
 """Features, targets and masks, from a graph's attributes or from a table."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
@@ -15,7 +16,8 @@ from asyncgnn.graphs.files.matching import match_nodes, row_of_each_node
 from asyncgnn.graphs.files.records import attribute, index_labels
 from asyncgnn.graphs.files.table import LABELS, Table, read_table
 from asyncgnn.graphs.graph import Floats, Graph, Ints
-from asyncgnn.graphs.targets import Split, as_split, field_named, read_flags, read_split
+from asyncgnn.graphs.label_cells import missing_words, whole_numbers_are_classes
+from asyncgnn.graphs.targets import Mask, Split, as_split, field_named, read_flags, read_split
 from asyncgnn.settings import ExistingPath, Settings
 
 Names = str | Annotated[list[str], Field(min_length=1)]
@@ -69,6 +71,7 @@ def with_data(
 
     One column of whole numbers or words gives classes as targets, and anything else values; `target_type` overrules
     that. A blank target marks a node as unlabelled. `mask` says train, val or test, or else true for the test nodes.
+    Without it, the graph's own masks hold, or those among its node attributes.
     """
     notes = list(graph.notes)
     if features is not None:
@@ -87,7 +90,8 @@ def with_data(
     if targets is not None:
         with blame("graph", "targets"):
             split = split or graph.own_masks("node")
-            graph = graph.with_targets(_targets(_on_nodes(graph, targets, notes), target_type), **split._asdict())
+            y = _targets(_on_nodes(graph, targets, notes), target_type, split.training(graph.n), notes)
+            graph = graph.with_targets(y, **split._asdict())
             if len({key(str(name)) for name in graph.classes}) < len(graph.classes):
                 notes.append(f"Some classes differ only in case or punctuation: {shown(graph.classes)}.")
     return replace(graph, notes=tuple(dict.fromkeys(notes)))
@@ -97,27 +101,41 @@ def _stack(columns: list[_Column], rows: Ints | None = None) -> Floats:
     return np.hstack([column.numbers(rows) for column in columns])
 
 
-def _targets(columns: list[_Column], kind: TargetType | None) -> NDArray[Any]:
+def _targets(columns: list[_Column], kind: TargetType | None, training: Mask, notes: list[str]) -> NDArray[Any]:
     """A target for each node, or None where it has none."""
     column, texts = columns[0], columns[0].texts()
     several = len(columns) > 1 or any(isinstance(value, list | tuple | np.ndarray) for value in column.values)
     if several and kind == "classes":
         raise InputError("classes come from one column, and there are several. Name one, or drop target_type.")
-    numeric = several or kind == "values" or mostly_numbers(texts)
-    blanks = MISSING if numeric else {""}  # among words, "none" or "NA" may be a class
-    rows = np.flatnonzero(np.any([[text.casefold() not in blanks for text in c.texts()] for c in columns], axis=0))
-    if not len(rows):
+    if numeric := several or kind == "values" or mostly_numbers(texts):
+        labelled = np.any([[text.casefold() not in MISSING for text in c.texts()] for c in columns], axis=0)
+    else:
+        markers = missing_words(texts, column.name, column.place, kind == "classes")
+        labelled = np.array([bool(text) and text not in markers for text in texts])
+        if marked := [text for text in texts if text in markers]:
+            notes.append(f"Read {len(marked):,} cell(s) of {column.name} such as {marked[0]!r} as unlabelled.")
+    if not len(rows := np.flatnonzero(labelled)):
         raise InputError(f"{column.place(0)}: {column.name} is missing, here and for all other nodes.")
     given: Sequence[Any] = [texts[row] for row in rows.tolist()]
-    whole = all(map(is_whole, given))
-    if several or kind == "values" or (numeric and kind is None and not whole):
+    if several or kind == "values" or (numeric and kind is None and not _holds_classes(column, rows, training)):
         given = _stack(columns, rows).tolist()
-    elif whole and max(map(int, given)) < max(len(texts), 1000):
+    elif all(map(is_whole, whole := [re.sub(r"(\.0*|,0)$", "", text) for text in given])):
         # Classes 0, 1, 2, … keep their numbers. Others, such as postcodes, are names.
-        given = [int(text) for text in given]
+        given = list(map(int, whole)) if max(map(int, whole)) < max(len(texts), 1000) else whole
     targets = np.full(len(texts), None)
     targets[rows] = np.fromiter(given, object, len(given))
     return targets
+
+
+def _holds_classes(column: _Column, rows: Ints, training: Mask) -> bool:
+    texts = column.texts()
+
+    def describe(row: int) -> str:
+        return f"{column.place(rows[row])}: {column.name} is {shown(texts[rows[row]])}"
+
+    as_integer = np.array([bool(is_whole(texts[row])) for row in rows.tolist()])
+    numbers, has_blanks = column.numbers(rows)[:, 0], len(rows) < len(texts)
+    return whole_numbers_are_classes(numbers, as_integer, training[rows], has_blanks, describe)
 
 
 def _split(graph: Graph, columns: list[_Column]) -> Split:
