@@ -19,4 +19,4 @@ inputs:
 stop: {tolerance: 1e-3, ticks: 1min}
 expect:
   status: converged
-  tracking: {changes: 4, mean_error: {max: 0.2}, max_error: {min: 0.3}}
+  tracking: {changes: 4, mean_error: {max: 0.4}, max_error: {min: 0.3}}

@@ -129,5 +129,5 @@ def spread(column):
     found = []
     for median in (statistics.median_low(column), statistics.median_high(column)):
         distances = sorted(abs(value - median) for value in column if value != median)[:-1]
-        found.append(np.quantile(distances, 0.75, method="lower") if distances else 0)
+        found.append(statistics.median_low(distances) if distances else 0)
     return min(found)

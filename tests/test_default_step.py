@@ -58,6 +58,30 @@ def test_a_quartic_converges_where_it_bends_more_than_on_the_models_own_way(x, k
     )
 
 
+@pytest.mark.parametrize(
+    ("function", "start"),
+    [
+        (lambda h, others, x: (h - x).square().sum() + (h - others).norm(dim=1).square().sum(), "zeros"),
+        (lambda h, others, x: (h - x).pow(4).sum() + (h - others).square().sum(), None),
+    ],
+    ids=["NaN at a tie", "flat at the start"],
+)
+def test_a_convex_energy_whose_hessian_fails_at_the_start_converges(function, start):
+    graph = RING.with_features([[0, 1], [1, 0], [2, 2], [0.5, 3]])
+    assert asyncgnn.run(graph=graph, model=asyncgnn.node_energy(function), B=1, start=start).status == "converged"
+
+
+def test_an_energy_with_many_minima_has_no_solution():
+    springs = asyncgnn.node_energy(lambda h, others: (h - others).square().sum())
+    result = asyncgnn.run(
+        graph=asyncgnn.from_networkx(nx.path_graph(2)).with_features([0, 4]),
+        model=springs,
+        step=0.01,
+        stop={"ticks": 2},
+    )
+    assert result.error is None and "singular" in result.notes[0]
+
+
 def test_the_step_after_a_change_allows_for_where_the_nodes_are():
     drop = [{"time": 600, "node": 2, "features": 0.1}]
     result = asyncgnn.run(

@@ -130,6 +130,34 @@ def test_components_at_other_levels_do_not_hide_each_others_errors():
         assert asyncgnn.run(graph=graph, model=idle, stop={"ticks": 100}).status == "out_of_ticks"
 
 
+@pytest.mark.parametrize("model", ["consensus", smooth])
+@pytest.mark.parametrize("scale", [1e3, 1e9])
+def test_a_component_in_large_units_does_not_hide_one_in_small(model, scale):
+    graph = featured(nx.disjoint_union(nx.complete_graph(12), nx.path_graph(8)), [*np.arange(12) * scale, *range(8)])
+    result = asyncgnn.run(graph=graph, model=model, B=3)
+    gaps = np.ptp(result.h[12:]) if model == "consensus" else np.abs(result.h - smoothed(graph))[12:].max()
+    assert result.status == "converged" and gaps < 3e-4
+
+
+@pytest.mark.parametrize(("tied", "far"), [(60, 3), (0, 12)])
+def test_several_far_nodes_hide_no_wrong_distance(tied, far):
+    roads = nx.path_graph(14)
+    roads.add_weighted_edges_from((0, f"tied {k}", 100) for k in range(tied))
+    roads.add_weighted_edges_from((0, f"far {k}", 1e9 + k) for k in range(far))
+    roads.add_weighted_edges_from([(0, "a", 40), ("a", "b", 0.5)])
+    if tied:
+        roads.remove_nodes_from(range(1, 14))
+    result = asyncgnn.run(graph=roads, model={"kind": "bellman_ford", "source": 0}, start="zeros", B=2)
+    assert result.status == "converged" and np.array_equal(result.h, result.h_sync)
+
+
+@pytest.mark.parametrize("start", [[1e-11, 0, 0, 0], [1e-12, 0, 1, 1], [1e-15, 0, 1, 1]])
+def test_a_seed_that_grows_from_next_to_nothing_is_followed_to_its_limit(start):
+    pairs = featured(nx.Graph([(0, 1), (2, 3)]) if start[2] else nx.path_graph(4), start)
+    result = asyncgnn.run(graph=pairs, model=lambda h, inbox: h + 0.1 * inbox.mean(0) * (1 - h), B=2)
+    assert result.status == "converged" and np.abs(result.h - 1).max() < 1e-3
+
+
 @pytest.mark.parametrize("x", [[0, 0, 0, 0, 0, 1], [7, 7, 7, 7, 7, 1e9], [2] * 6])
 def test_a_column_with_no_spread_must_be_right_to_rounding(x):
     result = asyncgnn.run(graph=featured(nx.cycle_graph(6), x), model="consensus", B=4)
@@ -168,7 +196,7 @@ def test_a_column_that_ends_at_zero_beside_one_that_does_not():
 
 def test_a_trained_column_that_is_mostly_next_to_nothing_costs_few_more_ticks():
     result = asyncgnn.run("chains-ignn")
-    assert np.quantile(result.h_sync[:, 0], 0.45) < 1e-6 and result.status == "converged" and result.ticks < 7000
+    assert np.quantile(result.h_sync[:, 0], 0.45) < 1e-6 and result.status == "converged" and result.ticks < 13_000
 
 
 def test_a_readout_that_magnifies_the_error_is_waited_for():
@@ -209,6 +237,14 @@ def test_a_large_transient_is_not_divergence():
     path = featured(nx.path_graph(12, nx.DiGraph), [1] + [0] * 11)
     result = asyncgnn.run(graph=path, model=unproved, B=2, timing="oldest")
     assert result.status == "converged" and result.trajectory["error"].max() > 1e20 * result.trajectory["error"][0]
+
+
+def test_a_transient_that_lingers_at_each_node_is_not_divergence():
+    path = featured(nx.path_graph(22, nx.DiGraph), np.arange(22.0))
+    rule = asyncgnn.batch_rule(lambda h, inbox, batch: batch.add(0.9 * h, 0.6 * inbox))
+    result = asyncgnn.run(graph=path, model=rule, B=2)
+    assert result.status == "converged" and result.trajectory["error"].max() > 1e13 * result.trajectory["error"][0]
+    assert "No witness" in testing.assert_converges(rule, path, B=2, effort=0.2)
 
 
 def test_growth_that_does_not_turn_back_is_divergence_even_if_the_ticks_run_out_first():

@@ -135,7 +135,12 @@ def guessing():
     return lambda h, inbox: h if rng.random() < 0.05 else inbox.mean(0)
 
 
-@pytest.mark.parametrize("make", [counting, remembering, guessing])
+def choosing():
+    rng = np.random.default_rng(0)
+    return asyncgnn.node_rule(lambda h, inbox, x: x + rng.choice(inbox) / 2, width=1)
+
+
+@pytest.mark.parametrize("make", [counting, remembering, guessing, choosing])
 def test_a_rule_with_hidden_state_is_refused(make):
     for use in (asyncgnn.run, asyncgnn.verify, testing.assert_converges):
         with pytest.raises(asyncgnn.InputError, match=r"at node \d gave two answers to the same arguments"):

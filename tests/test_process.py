@@ -58,6 +58,12 @@ def test_the_users_default_device_has_no_effect_and_is_kept(tmp_path, no_map):
         assert everything() == expected and torch.empty(1).is_meta
 
 
+def test_an_energy_runs_in_inference_mode():
+    springs = asyncgnn.node_energy(lambda h, others, x: (h - x).square().sum() + (h - others).square().sum())
+    with torch.inference_mode():
+        assert asyncgnn.run(graph=RING, model=springs, B=1).status == "converged"
+
+
 @pytest.mark.parametrize("dim", [0, 1])
 def test_rows_are_summed_without_index_add_off_the_cpu(dim):
     class Elsewhere(torch.Tensor):

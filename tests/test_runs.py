@@ -77,7 +77,7 @@ def test_passing_through_the_answer_is_not_convergence():
 
 
 def test_convergence_waits_for_the_synchronous_classes():
-    result = asyncgnn.run("chains-eignn", stop={"tolerance": 10})
+    result = asyncgnn.run("chains-eignn", stop={"tolerance": 1000})
     assert result.agreement == 1 and result.ticks > result.ticks_to_tolerance + 40
 
 

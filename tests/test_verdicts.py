@@ -13,6 +13,7 @@ import asyncgnn
 from asyncgnn import testing
 from asyncgnn.rules.consensus import Consensus
 from asyncgnn.rules.rule import Rule
+from asyncgnn.testing.trials import Case
 
 pytestmark = pytest.mark.usefixtures("no_map")
 RING = {"kind": "ring", "n": 4, "features": [1, 2, 3, 9]}
@@ -210,6 +211,29 @@ def test_growth_that_passes_is_no_witness(back):
     own = asyncgnn.batch_rule(lambda h, inbox, batch, weights: batch.add(h * 0 + 1, weights[:, None] * inbox), width=1)
     graph = nx.from_numpy_array(matrix.T, create_using=nx.DiGraph)
     assert "No witness" in testing.assert_converges(own, graph, B=2, effort=0.05)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda h, inbox: min(int(h[0]), int(inbox.min())),
+        lambda h, inbox: np.gcd.reduce([int(h[0]), *inbox[:, 0].astype(int)]),
+    ],
+)
+def test_a_jump_at_the_solution_is_no_growth(rule):
+    graph = asyncgnn.from_networkx(nx.cycle_graph(5)).with_features([12, 18, 30, 42, 6])
+    assert "No witness" in testing.assert_converges(rule, graph, B=2, effort=0.05)
+
+
+def test_a_very_slow_straggler_does_not_lengthen_the_search(monkeypatch):
+    ticks, states = [], Case.states
+    monkeypatch.setattr(
+        Case, "states", lambda case, schedule, count: ticks.append(count) or states(case, schedule, count)
+    )
+    monkeypatch.setattr("asyncgnn.testing.search.MAX_DELAY", 4)
+    slow = {"faults": [{"kind": "straggler", "nodes": [1], "factor": 1e5}]}
+    found = verdict(graph=RING, model=lambda h, inbox, x: (x + inbox.mean(0)) / 2, timing=slow, stop={"ticks": 50})
+    assert found.verdict == "unrefuted" and 0 < max(ticks) < 100
 
 
 def radius(matrix, step, delay):

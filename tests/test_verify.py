@@ -14,7 +14,7 @@ from asyncgnn import testing
 from asyncgnn.rules.linear import Quadratic, System
 from asyncgnn.simulation.timings.timing import Guarantees
 from asyncgnn.testing.limits import Limits
-from asyncgnn.testing.search import Search, linearise
+from asyncgnn.testing.search import Search
 from asyncgnn.theory import growth, proofs
 from asyncgnn.theory.patterns import Pattern
 from asyncgnn.theory.problem import Problem
@@ -26,7 +26,7 @@ ROTATION = System(0.9 * np.array([[1, -1], [1, 1]]) / 2**0.5, [1, 0])
 def factor(model, delay, **keys):
     case = testing.subject(model, B=delay + 1, **keys).case
     pattern = Pattern.within(case.rule.graph, delay + 1, 1, age=delay)
-    return math.exp(growth.growth(linearise(case.rule, case.solution, case.error), pattern).rate)
+    return math.exp(growth.growth(case.linearised(), pattern).rate)
 
 
 @pytest.mark.parametrize("dense", [growth.DENSE, 0], ids=["dense", "iterative"])
@@ -45,7 +45,7 @@ def test_the_delayed_scalar_recursion_turns_unstable_at_its_known_limit(D):
     def radius(a):
         case = testing.subject(System([[1, -a], [1, 0]]), B=D).case
         pattern = Pattern.within(case.rule.graph, D, 1, age=[D - 1, 0])
-        return growth.growth(linearise(case.rule, case.solution, case.error), pattern).rate
+        return growth.growth(case.linearised(), pattern).rate
 
     limit = 2 * math.sin(math.pi / (4 * D + 2))
     assert radius(0.999 * limit) < 0 < radius(1.001 * limit)
@@ -58,7 +58,7 @@ def test_the_linear_runs_follow_the_real_engine_near_the_solution(B, protocol, d
     case = testing.subject(model, graph, B=B, gradient=protocol).case
     pattern, linear = (
         data.draw(testing.strategies.patterns(case.rule.graph, B, 4)),
-        linearise(case.rule, case.solution, case.error),
+        case.linearised(),
     )
     nudge = 1e-6 * torch.from_numpy(data.draw(testing.values(*case.start.shape)))
     sent = case.rule.announce(case.solution + nudge) - case.rule.announce(case.solution)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from asyncgnn.devices import cpu_by_default
 from asyncgnn.errors import InputError, blame
 from asyncgnn.experiments import bundled
 from asyncgnn.experiments.document import Document, Source
@@ -18,6 +17,7 @@ from asyncgnn.graphs.graph import Graph
 from asyncgnn.interrupts import deferring_sigterm
 from asyncgnn.models.memory import check_training
 from asyncgnn.storage import PathLike, remove
+from asyncgnn.torch_modes import plain_torch
 from asyncgnn.training.datasets import check_split
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Trained:
 
 
 @deferring_sigterm()
-@cpu_by_default()
+@plain_torch()
 def train(
     config: Source = None,
     /,
@@ -108,7 +108,7 @@ def train(
         return Trained(model, fitted, judge.score(model.embed(held_out).h) if judge and held_out else None)
 
 
-@cpu_by_default()
+@plain_torch()
 def load_model(source: PathLike) -> "Model":
     """A checkpoint file, or a pretrained model by name."""
     from asyncgnn.models.checkpoints import load_checkpoint

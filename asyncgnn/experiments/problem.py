@@ -87,7 +87,7 @@ class Problem(problem.Problem):
             self.error_measure(start, precision, before.error if before else None),
             self.judge,
             scenario.stop.tolerance,
-            lambda: proofs.contraction_proof(rule, in_lock_step) is not None,
+            lambda h: proofs.growth_will_pass(rule, h, in_lock_step),
         )
         return Setup(
             self.graph, rule, start, goal, scenario.B, step, dtype,

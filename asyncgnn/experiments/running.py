@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from asyncgnn.devices import cpu_by_default
 from asyncgnn.errors import InputError
 from asyncgnn.experiments.document import Source
 from asyncgnn.experiments.expectations import unmet
@@ -16,6 +15,7 @@ from asyncgnn.experiments.schema.scenario import Scenario
 from asyncgnn.interrupts import deferring_sigterm
 from asyncgnn.simulation.result import Outcome
 from asyncgnn.storage import PathLike
+from asyncgnn.torch_modes import plain_torch
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -85,7 +85,7 @@ class Result(Outcome):
 class Simulation:
     """A scenario that is ready to run, at once or tick by tick. It takes the arguments of `run`."""
 
-    @cpu_by_default()
+    @plain_torch()
     def __init__(
         self,
         scenario: Source | Experiment = None,
@@ -123,14 +123,14 @@ class Simulation:
             raise InputError("only the network timing has a process for each node. Use node() and inbox().")
         return self._simulator.driver.nodes
 
-    @cpu_by_default()
+    @plain_torch()
     def node(self, label: Hashable) -> "NodeState":
         """A node's block, its version, the tick of its last update, and whether it is down."""
         from asyncgnn.simulation.inspection import node_state
 
         return node_state(self._simulator.probe, self._find(label), self.tick - 1)
 
-    @cpu_by_default()
+    @plain_torch()
     def inbox(self, label: Hashable) -> list["View"]:
         """What a node believes of each neighbour, with the version and staleness that it had in the last tick."""
         from asyncgnn.simulation.inspection import views
@@ -148,7 +148,7 @@ class Simulation:
     def _find(self, label: Hashable) -> int:
         return int(self._simulator.engine.graph.find_nodes([label])[0])
 
-    @cpu_by_default()
+    @plain_torch()
     def step(self) -> bool:
         """Run the next tick at which something happens, and say whether the run goes on."""
         if self._simulator.status is None:
@@ -156,7 +156,7 @@ class Simulation:
                 self._simulator.step()
         return self._simulator.status is None
 
-    @cpu_by_default()
+    @plain_torch()
     def result(self) -> Result:
         """The results so far. Until the run has ended, their status is `interrupted`."""
         film = None
@@ -165,7 +165,7 @@ class Simulation:
             film = self._film.camera, [*(frame for frame in self._film.frames if frame.tick < last.tick), last]
         return Result(**vars(self._simulator.outcome()), experiment=self._experiment, film=film)
 
-    @cpu_by_default()
+    @plain_torch()
     def run(self, *, progress: bool = False, live: bool = False) -> Result:
         """Run to the end. Ctrl-C ends it early, and keeps the results so far."""
         from asyncgnn.views.live import live_view

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from asyncgnn.devices import cpu_by_default
 from asyncgnn.errors import InputError
 from asyncgnn.experiments.document import Source
 from asyncgnn.experiments.experiment import Experiment, Keys
@@ -15,6 +14,7 @@ from asyncgnn.ownership import OBJECT_FILES, OutputFolder
 from asyncgnn.storage import PathLike, atomically, remove, write_text
 from asyncgnn.theory.steps import SHARE
 from asyncgnn.theory.verdicts import Findings, MapRow
+from asyncgnn.torch_modes import plain_torch
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,7 +49,7 @@ class Verification(Findings):
         return plot_stability(self)
 
 
-@cpu_by_default()
+@plain_torch()
 def verify(
     scenario: Source = None,
     /,

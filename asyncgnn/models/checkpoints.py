@@ -8,7 +8,6 @@ from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from asyncgnn.devices import cpu_by_default
 from asyncgnn.errors import InputError
 from asyncgnn.models.architectures import AnyArchitecture, Architecture, Egnn, Eignn, Gcn, Ignn, SbmResnet, Signature
 from asyncgnn.models.egnn import EnergyGnn
@@ -21,6 +20,7 @@ from asyncgnn.models.sbm_resnet import ResidualGnn
 from asyncgnn.ownership import claim, is_checkpoint
 from asyncgnn.settings import Settings
 from asyncgnn.storage import FORMAT, PathLike, atomically, check_format
+from asyncgnn.torch_modes import plain_torch
 
 MODELS: dict[type[Architecture], type] = {
     Egnn: EnergyGnn,
@@ -37,7 +37,7 @@ class _Header(Settings):
     signature: Signature
 
 
-@cpu_by_default()
+@plain_torch()
 @torch.inference_mode(False)  # weights that are made in that mode could never be trained
 def create(architecture: Architecture, signature: Signature) -> Model:
     """A model with seeded, untrained weights."""

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from asyncgnn.devices import cpu_by_default
 from asyncgnn.errors import InputError, SolverError, suggest
 from asyncgnn.graphs.convert import as_graph
 from asyncgnn.graphs.graph import Graph
@@ -23,9 +22,10 @@ from asyncgnn.models.readout import Objective, Readout
 from asyncgnn.rules.batch import Batch
 from asyncgnn.rules.rule import Rule
 from asyncgnn.storage import check_fits
+from asyncgnn.torch_modes import plain_torch
 
 
-@cpu_by_default()
+@plain_torch()
 def from_layers(
     layers: Iterable[Function],
     *,
@@ -67,7 +67,7 @@ def from_layers(
     return ForeignGNN(groups[0], groups[1:], readout, edge_weight, classifies, loss, original)
 
 
-@cpu_by_default()
+@plain_torch()
 def from_fixed_point(
     layer: Function,
     *,
@@ -140,7 +140,7 @@ class ForeignGNN:
         if self.loss not in (None, *get_args(Loss)):
             raise InputError(f"there is no loss {self.loss!r}. {suggest(self.loss, get_args(Loss))}")
 
-    @cpu_by_default()
+    @plain_torch()
     def __call__(self, graph: Any) -> Tensor:
         """The synchronous outputs."""
         rule, readout = self._prepare(graph := as_graph(graph))

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from asyncgnn.devices import cpu_by_default
 from asyncgnn.errors import InputError
 from asyncgnn.graphs.graph import Graph
 from asyncgnn.models.architectures import Architecture, Signature
@@ -15,6 +14,7 @@ from asyncgnn.models.memory import check_run
 from asyncgnn.models.readout import Objective, Readout
 from asyncgnn.rules.energy import NodeEnergy
 from asyncgnn.rules.rule import Rule
+from asyncgnn.torch_modes import plain_torch
 
 
 class Embedding(NamedTuple):
@@ -42,7 +42,7 @@ class Model(nn.Module, ABC):
     def constrain(self) -> None:
         """Bring the weights back to those that are allowed, after a step of training."""
 
-    @cpu_by_default()
+    @plain_torch()
     def forward(self, graph: Graph) -> Tensor:
         return self.readout(self.embed(graph).h, graph)
 

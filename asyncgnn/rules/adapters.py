@@ -46,7 +46,8 @@ class _UserCode(Constants):
         """
         batch = Batch(self.graph, np.arange(min(self.graph.n, SAMPLED_NODES)))
         h, inbox = batch.node_rows(self.start), self.start[self.graph.src[batch.links]]
-        questions = [(h, inbox), (h.roll(1, 0), inbox.roll(1, 0)), (h / 2, inbox / 2 + 1)]
+        uneven = inbox + (torch.arange(len(inbox)) % 5)[:, None]  # for a start that is the same everywhere
+        questions = [(h, inbox), (h.roll(1, 0), inbox.roll(1, 0)), (h + 1, uneven)]
         first: dict[int, Tensor] = {}
         for number in list(range(len(questions))) * max(2, SAMPLED_NODES // len(h)):
             try:

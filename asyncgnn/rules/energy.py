@@ -39,7 +39,18 @@ class NodeEnergy(Constants, ABC):
         return self.hessians_on_views(h, self.views(h))
 
     def hessians_on_views(self, h: Tensor, views: Tensor) -> Hessians:
-        """The same on views that may be stale. One pass gives the same column of every node's Hessian at once."""
+        """The same on views that may be stale."""
+        found = self._differentiate_twice(h, views)
+        if not np.isnan(found.blocks).any():
+            return found
+        # At a tie, autograd gives NaN for smooth functions such as a squared norm. Just beside it, it is right.
+        rng, size = np.random.default_rng(0), 1e-9 * h.abs().amax(0).clamp(min=1e-30)
+        return self._differentiate_twice(
+            *(rows + size * torch.from_numpy(rng.normal(size=rows.shape)) for rows in (h, views))
+        )
+
+    def _differentiate_twice(self, h: Tensor, views: Tensor) -> Hessians:
+        """One pass gives the same column of every node's Hessian at once."""
         graph, a, b, blocks = self.graph, [], [], []
         for place in range(int(graph.in_degree.max()) + 1):  # the own block, then each neighbour in turn
             batch = Batch(graph, np.flatnonzero(graph.in_degree >= place))

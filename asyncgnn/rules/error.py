@@ -1,4 +1,4 @@
-"""The error of a state: its greatest distance from the answer, with each column in units of its own spread."""
+"""The error of a state: its greatest distance from the answer, in units of the spread of each column and component."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from asyncgnn.graphs.graph import Floats, Ints
@@ -27,10 +28,8 @@ class Precision:
 
     def units(self, spread: Floats, size: Floats, values: Floats) -> Floats:
         """The unit of the error at each of these values: the spread, or more where rounding is coarser than that."""
-        rounding = np.full(len(spread), max(self.epsilon**ROUNDING_DIGITS, 2 * self.epsilon * self.amplification))
-        spread_out = spread > 0
-        most = np.maximum(ROUNDING_SHARE * spread[spread_out] / size[spread_out], 2 * self.epsilon)
-        rounding[spread_out] = np.minimum(rounding[spread_out], most)
+        most = np.where(spread > 0, np.maximum(ROUNDING_SHARE * spread / size, 2 * self.epsilon), np.inf)
+        rounding = np.minimum(max(self.epsilon**ROUNDING_DIGITS, 2 * self.epsilon * self.amplification), most)
         # Within the tolerance in these units is equal to rounding, and never looser than that share of the value.
         share = np.minimum(rounding / (self.tolerance or USUAL_TOLERANCE), 1)
         return np.maximum(spread, share * np.maximum(values, size)).clip(min=np.finfo(np.float64).tiny)
@@ -39,8 +38,9 @@ class Precision:
 class ErrorMeasure(ABC):
     """Gives the error of a state, in float64 on any device."""
 
-    spread: Floats  # of each column, or 0 where it has none and must be equal to rounding
+    spread: Floats  # (components, width); 0 where there is none, and values must be equal to rounding
     size: Floats  # of each column's values, apart from the largest one
+    offset: float  # the most spreads by which a component lies from 0
 
     @abstractmethod
     def __call__(self, h: Tensor) -> float: ...
@@ -60,14 +60,19 @@ class ErrorMeasure(ABC):
     @property
     def scale(self) -> Floats:
         """What counts as a long way in each column: its spread, or its size if it has none."""
-        return np.where(self.spread > 0, self.spread, self.size)
+        widest = self.spread.max(0)
+        return np.where(widest > 0, widest, self.size)
 
-    def _inherit(self, before: "ErrorMeasure | None") -> None:
-        """Take a spread that new inputs have left a column without from the inputs before them."""
+    def _complete(self, spread: Floats, values: Floats, components: Ints, before: "ErrorMeasure | None") -> None:
+        """Give a component with no spread the one that it had under earlier inputs, or else the least of the others'."""
+        sizes = np.bincount(components)
+        centres = np.stack([_medians(np.abs(column), components, sizes)[0] for column in values.T], axis=1)
+        self.offset = float((centres[spread > 0] / spread[spread > 0]).max(initial=0))
         if before is not None:
-            lacking = self.spread == 0
-            self.spread = np.where(lacking, before.spread, self.spread)
-            self.size = np.where(lacking, np.maximum(before.size, self.size), self.size)
+            self.size = np.where(spread.all(0), self.size, np.maximum(before.size, self.size))
+            spread = np.where(spread > 0, spread, before.spread)
+        least = spread.min(0, where=spread > 0, initial=np.inf)
+        self.spread = np.where(spread > 0, spread, np.where(least < np.inf, least, 0))
 
 
 class Distance(ErrorMeasure):
@@ -85,19 +90,20 @@ class Distance(ErrorMeasure):
         infinite = np.isinf(first).any(0) | np.isinf(self._solution).any(0)
         last, first = (np.where(np.isinf(state), 0, state) for state in (self._solution, first))
         self.size = column_sizes(last, first)
-        self.spread = spreads(last, components, SOLVER_NOISE)
-        flat = self.spread == 0
-        self.spread[flat] = spreads(first[:, flat], components, 2 * EPSILON)
-        if len(last) == 2:  # either node may be the far one, so neither is asked for less than its own way demands
-            apart = np.where(
-                np.ptp(last, axis=0) > SOLVER_NOISE * self.size, np.ptp(last, axis=0), np.ptp(first, axis=0)
-            )
-            self.spread = np.minimum(apart, np.abs(last - first).min(0))
-        self._inherit(before)
+        spread, few_differ = spreads(last, components, SOLVER_NOISE * self.size)
+        if (flat := spread == 0).any():
+            of_start = spreads(first, components, 2 * EPSILON * second_largest(first))
+            spread, few_differ = np.where(flat, of_start[0], spread), np.where(flat, of_start[1], few_differ)
+        if few_differ.any():  # those few may be the far ones, so the way that the others have to go caps the spread
+            sizes = np.bincount(components)
+            way = np.stack([_medians(column, components, sizes)[0] for column in np.abs(last - first).T], axis=1)
+            capped = few_differ & ((way > SOLVER_NOISE * self.size) | (sizes == 2)[:, None])
+            spread = np.where(capped, np.minimum(spread, np.where(way > SOLVER_NOISE * self.size, way, 0)), spread)
+        self._complete(np.where(infinite, 0, spread), last, components, before)
         # Values that come down from +∞ are sums along paths, each exact in itself whatever the others are.
         typical = np.median(np.abs(last), axis=0)
-        self.spread[infinite], self.size = 0, np.where(infinite & (typical > 0), typical, self.size)
-        self._weights = 1 / precision.units(self.spread, self.size, np.abs(last))
+        self.spread[:, infinite], self.size = 0, np.where(infinite & (typical > 0), typical, self.size)
+        self._weights = 1 / precision.units(self.spread[components], self.size, np.abs(last))
         self._infinite = bool(infinite.any())
         self._on = cache(lambda device: (solution.to(device), torch.from_numpy(self._weights).to(device)))
 
@@ -131,12 +137,13 @@ class Disagreement(ErrorMeasure):
         infinite = start.isinf().any(0).numpy()
         first = np.where(start.isinf().numpy(), 0, start.numpy())
         self.size = column_sizes(first, first)
-        self.spread = np.ptp(first, axis=0) if len(first) == 2 else spreads(first, components, 2 * EPSILON)
-        self._inherit(before)
-        self.spread[infinite], self._infinite = 0, bool(infinite.any())
+        self._complete(spreads(first, components, 2 * EPSILON * self.size)[0], first, components, before)
+        self.spread[:, infinite], self._infinite = 0, bool(infinite.any())
         self._largest = np.maximum.reduceat(np.abs(first[self._order]), self._firsts)
-        self._least_unit = precision.units(self.spread, self.size, self.size)
-        self._one_unit = (precision.units(self.spread, self.size, self._largest) == self._least_unit).all()
+        # Components round apart, so one in small units is held to its own digits.
+        self._sizes = np.where((self.spread > 0) & (self._largest > 0), np.minimum(self.size, self._largest), self.size)
+        self._least_unit = precision.units(self.spread, self._sizes, self._sizes)
+        self._one_unit = (precision.units(self.spread, self._sizes, self._largest) == self._least_unit).all()
 
     def __call__(self, h: Tensor) -> float:
         low, high = self._ends(h.cpu().numpy())
@@ -150,12 +157,11 @@ class Disagreement(ErrorMeasure):
         """Each node's distance from the mean of its component."""
         sizes = np.bincount(self._components)
         means = np.stack([np.bincount(self._components, column) / sizes for column in h.T], axis=1)
-        units = np.broadcast_to(self._units(means), means.shape)
-        return (_apart(h, means[self._components]) / units[self._components]).max(1)
+        return (_apart(h, means[self._components]) / self._units(means)[self._components]).max(1)
 
     def between(self, a: Floats, b: Floats) -> float:
         high = self._ends(a)[1]
-        return float((_apart(a, b) / np.broadcast_to(self._units(high), high.shape)[self._components]).max())
+        return float((_apart(a, b) / self._units(high)[self._components]).max())
 
     def _ends(self, h: Floats) -> tuple[Floats, Floats]:
         values = h.T.take(self._order, axis=1)
@@ -165,34 +171,40 @@ class Disagreement(ErrorMeasure):
         """Rounding grows with the value that a component is at, as far as its own start accounts for that value."""
         if self._one_unit:
             return self._least_unit
-        return self._precision.units(self.spread, self.size, np.minimum(np.abs(values), self._largest))
+        return self._precision.units(self.spread, self._sizes, np.minimum(np.abs(values), self._largest))
 
 
-def spreads(values: Floats, components: Ints, noise: float) -> Floats:
-    """For each column, the upper quartile of the nodes' distances from their component's median, or 0 for none.
+def spreads(values: Floats, components: Ints, noise: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+    """For each component and column, the nodes' median distance from their median, or 0 if there is none.
 
-    The farthest node is left out, and so are those at the median, to within `noise` of the column's size.
+    Nodes within the column's `noise` of the median are left out, and so is the farthest, unless it is one of two.
+    The second array says where at most half of the nodes differ from the median.
     """
-    counts = np.bincount(components)
-    firsts, found = counts.cumsum() - counts, np.zeros(values.shape[1])
-    for k, (column, size) in enumerate(zip(values.T, second_largest(values))):
-        ranked = column[np.lexsort((column, components))]
+    sizes = np.bincount(components)
+    found, few_differ = np.full((len(sizes), values.shape[1]), np.inf), np.zeros((len(sizes), values.shape[1]), bool)
+    for k, column in enumerate(values.T):
         # A mean of two middle values could be half a far one, so each is tried as the median in turn.
-        medians = ranked[firsts + (counts - 1) // 2], ranked[firsts + counts // 2]
-        found[k] = min(_upper_quartile(np.abs(column - median[components]), noise * size) for median in medians)
-    return found
+        for median in _medians(column, components, sizes):
+            distances = np.abs(column - median[components])
+            differing = np.bincount(components, distances > noise[k], len(sizes)).astype(np.int64)
+            counted = differing - (sizes > 2)
+            place = sizes.cumsum() - differing + (counted - 1) // 2
+            ranked = distances[np.lexsort((distances, components))]
+            found[:, k] = np.minimum(found[:, k], np.where(counted > 0, ranked[place.clip(0, len(ranked) - 1)], 0))
+            few_differ[:, k] |= 2 * differing <= sizes
+    return found, few_differ
+
+
+def _medians(column: Floats, components: Ints, sizes: Ints) -> tuple[Floats, Floats]:
+    """The lower and the upper median of each component."""
+    ranked, firsts = column[np.lexsort((column, components))], sizes.cumsum() - sizes
+    return ranked[firsts + (sizes - 1) // 2], ranked[firsts + sizes // 2]
 
 
 def second_largest(values: Floats) -> Floats:
     """The size of each column, which one far node cannot inflate. A lone node gives its own."""
     place = max(len(values) - 2, 0)
     return np.partition(np.abs(values), place, axis=0)[place]
-
-
-def _upper_quartile(distances: Floats, noise: float) -> float:
-    """Not the median: in a trained model's column, half of the nodes are often next to nothing."""
-    distances = np.sort(distances[distances > noise])[:-1]
-    return distances[3 * (len(distances) - 1) // 4] if len(distances) else 0
 
 
 def column_sizes(solution: Floats, start: Floats) -> Floats:

@@ -34,18 +34,24 @@ def minimise(
 
     With `settling`, that says when to stop instead.
     """
-    path, value, last = [], energy.total(h).item(), float("inf")
+    path, value, last, flat = [], energy.total(h).item(), float("inf"), False
     for _ in range(limit):
         gradient = energy.total_gradient(h)
         if not gradient.isfinite().all():
             raise SolverError("the energy's gradient is not finite")
         path.append(h)
         hessians = energy.hessians(h)
-        solve = hessians.solver(banded=banded) if gradient.any() or not settling else np.zeros_like
-        step = torch.from_numpy(solve(gradient.numpy().ravel())).view_as(h)
+        try:
+            solve = hessians.solver(banded=banded) if gradient.any() or not settling or flat else np.zeros_like
+            step = torch.from_numpy(solve(gradient.numpy().ravel())).view_as(h)
+        except SolverError:
+            # A strictly convex energy can be flat at its start, as a quartic is. One step down the gradient leaves that.
+            if not settling or len(path) > 1:
+                raise
+            flat, solve, step = True, np.copy, gradient
         move, size, descent = step.abs().max().item(), h.abs().max().item(), (gradient * step).sum().item()
         if settling:
-            if (found := settling.limit(h, h - step)) is not None:
+            if step is not gradient and (found := settling.limit(h, h - step)) is not None:
                 return Minimum(found, path, hessians, solve)
         # Near the minimum steps shrink quadratically, so a small one that does not is rounding error.
         elif move <= tolerance * size or last / 2 < move <= 1e-7 * size or move < 1e-200:

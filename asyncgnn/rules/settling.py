@@ -11,6 +11,7 @@ from asyncgnn.graphs.graph import Floats
 from asyncgnn.rules.error import EPSILON, second_largest
 
 NEGLIGIBLE = 1e-14  # of the greatest size that a column has had: below this, it may be zero but for rounding
+STEADY = 8  # moves in a row that all grow are no rounding error
 ON_THE_WAY = 1e-3  # a column that decays to nothing is seen below this share of that size first
 
 
@@ -26,8 +27,10 @@ class Settling:
     ) -> None:
         """With `leaps`, a column may fall to nothing in one move. Without, that is a stand-in for +∞ giving way."""
         self._residual, self._tolerance, self._patience, self._noise = residual, tolerance, patience, noise
-        self._peak, self._least, self._decays = np.zeros(1), np.full(1, np.inf), np.full(1, leaps)
-        self.idle = 0  # the moves since an unsettled column made its smallest yet
+        self._peak, self._decays = np.zeros(1), np.full(1, leaps)
+        self._greatest, self._least, self._least_since_peak = np.zeros(1), np.full(1, np.inf), np.full(1, np.inf)
+        self._leaps, self._last_move, self._trend = leaps, np.full(1, np.nan), np.zeros(1, dtype=np.int64)
+        self.idle = 0  # the moves since an unsettled column made progress
 
     def limit(self, before: Tensor, after: Tensor) -> Tensor | None:
         """The limit, if the move from `before` to `after` shows that it has been reached."""
@@ -42,21 +45,40 @@ class Settling:
         negligible = top <= NEGLIGIBLE * self._peak
         self._decays = self._decays | (~negligible & (top <= ON_THE_WAY * self._peak))
         zero = self._rests_at_zero(after, negligible & self._decays & (top > 0))
-        settled = zero | self._within(move, new, EPSILON, self._tolerance)
+        self._follow_trend(move.max(0))
+        # A seed that is growing moves by next to nothing too. Newton's method, which leaps, has no such thing.
+        slowing = self._leaps | (self._trend <= -2) | ~move.any(0)
+        # In lock-step, even the move of a small value counts, since gains along a path may multiply it.
+        floor = 1 if self._leaps else EPSILON
+        settled = zero | (slowing & self._within(move, new, EPSILON, self._tolerance, floor))
         stray = negligible & (top <= NEGLIGIBLE * top.max())  # the rounding error of the other columns
         if self.idle > self._patience:
-            settled |= stray | self._within(move, new, self._noise, 100 * self._noise)
-        greatest = np.where(settled, np.inf, move.max(0))
-        self.idle = 0 if (greatest < self._least).any() else self.idle + 1
-        self._least = np.where(settled, np.inf, np.minimum(self._least, greatest))
+            settled |= (self._trend < STEADY) & (stray | self._within(move, new, self._noise, 100 * self._noise))
+        self._note_progress(move.max(0), settled)
         return _zeroed(after, zero | stray) if settled.all() else None
+
+    def _note_progress(self, move: Floats, settled: np.ndarray) -> None:
+        """A move is progress if it is the least yet, or the least since moves fell far back from their greatest."""
+        since_peak = np.where(move > self._greatest, np.inf, self._least_since_peak)
+        self._greatest = np.maximum(self._greatest, move)
+        progress = (move < self._least) | (move < np.minimum(since_peak, ON_THE_WAY * self._greatest))
+        self.idle = 0 if (progress & ~settled).any() else self.idle + 1
+        self._least, self._least_since_peak = (
+            np.where(settled, np.inf, np.minimum(least, move)) for least in (self._least, since_peak)
+        )
+
+    def _follow_trend(self, move: Floats) -> None:
+        """Count the moves in a row that have each been greater than the last, or, below 0, smaller."""
+        sign = np.sign(np.nan_to_num(move - self._last_move)).astype(np.int64)
+        self._trend, self._last_move = np.where(sign * self._trend > 0, self._trend + sign, sign), move
 
     def _rests_at_zero(self, h: Tensor, columns: np.ndarray) -> np.ndarray:
         return columns & ~self._residual(_zeroed(h, columns)).numpy().any(0) if columns.any() else columns
 
     @staticmethod
-    def _within(move: Floats, h: Floats, of_value: float, of_spread: float) -> np.ndarray:
-        allowed = of_value * np.maximum(np.abs(h), second_largest(h))
+    def _within(move: Floats, h: Floats, of_value: float, of_spread: float, floor: float = 1) -> np.ndarray:
+        """Whether all of each column's moves are that small. No value counts as less than `floor` times its size."""
+        allowed = of_value * np.maximum(np.abs(h), floor * second_largest(h))
         if of_spread:
             allowed = np.maximum(allowed, of_spread * np.median(np.abs(h - np.median(h, axis=0)), axis=0))
         return np.asarray((move <= allowed).all(0))

@@ -70,7 +70,7 @@ class Goal:
     error: ErrorMeasure | None  # None if no answer is known
     judge: Judge | None = None
     tolerance: float = 1e-4  # 0 never converges
-    is_proved: Callable[[], bool] = lambda: False  # whether a theorem says that any growth of the error will pass
+    growth_will_pass: Callable[[Tensor], bool] = lambda h: False  # whether that is known, in a state far out
 
 
 class Monitor:
@@ -93,7 +93,7 @@ class Monitor:
         self.rule, self.goal, h = rule, goal, h.double()
         self.expected = goal.judge.predict(goal.solution) if goal.judge and goal.solution is not None else None
         self._measure_at(tick, updates, messages, h)
-        self.divergence.aim(goal.error, goal.is_proved, tick, h)
+        self.divergence.aim(goal.error, goal.growth_will_pass, tick, h)
         self.reached: tuple[int, int] | None = None  # the tick and messages at which it came within the tolerance
         if self._within():
             self._reach(tick, messages, h)

@@ -226,7 +226,7 @@ class Simulator:
             unseen.append(f"The run was not compiled ({why}).")
         if (error := self.setup.goal.error) and (self.monitor.error or 0) > 1e3 and not error.spread.all():
             unseen.append(
-                f"Column {int(error.spread.argmin())} of the blocks has no spread to measure by, so it must be right "
+                f"Column {int(error.spread[0].argmin())} of the blocks has no spread to measure by, so it must be right "
                 "to rounding, and its error is large until it is."
             )
         return (*self.setup.graph.notes, *self.setup.notes, *self.driver.notes, *unseen)
@@ -243,9 +243,9 @@ def _check_device(setup: Setup) -> None:
 def _check_tolerance(setup: Setup, rounding: float) -> None:
     """Refuse a tolerance that updates would round to nothing before they reach."""
     tolerance, error, floor = setup.goal.tolerance, setup.goal.error, rounding * setup.rule.amplification
-    if error and setup.dtype != torch.float64 and error.spread.any():
+    if error and setup.dtype != torch.float64:
         # Values far from 0 leave fewer digits for their spread. Only a small share of it may be lost to rounding.
-        lost = floor * (error.size[error.spread > 0] / error.spread[error.spread > 0]).max()
+        lost = floor * error.offset
         floor = max(floor, lost) if lost > ROUNDING_SHARE else floor
     if 0 < tolerance < floor:
         raise InputError(

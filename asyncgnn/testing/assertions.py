@@ -8,7 +8,6 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from asyncgnn.devices import cpu_by_default
 from asyncgnn.errors import InputError, SolverError
 from asyncgnn.graphs.convert import as_graph
 from asyncgnn.graphs.graph import Floats, Graph
@@ -21,6 +20,7 @@ from asyncgnn.testing.search import Search, Witness
 from asyncgnn.testing.trials import Case
 from asyncgnn.theory.problem import Problem
 from asyncgnn.theory.steps import SHARE, Protocol, StepName
+from asyncgnn.torch_modes import plain_torch
 from asyncgnn.views import spacetime
 
 
@@ -53,14 +53,14 @@ class Subject:
     def solution(self) -> Floats | None:
         return None if self.case.solution is None else self.case.solution.numpy()
 
-    @cpu_by_default()
+    @plain_torch()
     def states(self, schedule: Schedule, ticks: int | None = None) -> Floats:
         """The blocks before each tick and after the last, (ticks + 1, n, width), for checks of your own."""
         at, states = zip(*self.case.states(schedule, ticks or schedule.ticks))
         return np.array(states)[np.searchsorted(at, np.arange(at[-1] + 1), "right") - 1]  # through idle ticks
 
 
-@cpu_by_default()
+@plain_torch()
 def subject(
     model: Any, graph: Any = None, *, B: int, gradient: Protocol | None = None, step: float | StepName | None = None,
     start: ArrayLike | None = None, tolerance: float = 1e-6,
@@ -88,7 +88,7 @@ def subject(
     return Subject(problem, case, {name: value for name, value in keys.items() if value})
 
 
-@cpu_by_default()
+@plain_torch()
 def assert_converges(
     model: Any, graph: Any = None, *, B: int, gradient: Protocol | None = None, step: float | StepName | None = None,
     start: ArrayLike | None = None, tolerance: float = 1e-6, ticks: int | None = None, schedule: Schedule | None = None,

@@ -9,10 +9,10 @@ from asyncgnn.graphs.graph import Floats
 from asyncgnn.rules.error import Precision
 from asyncgnn.simulation.timings.timing import Guarantees, Pace
 from asyncgnn.testing import candidates
-from asyncgnn.testing.search import GROWS, WORK, linearise, reach
+from asyncgnn.testing.search import GROWS, WORK, reach
 from asyncgnn.theory import steps
 from asyncgnn.theory.growth import DENSE, Errors, growth
-from asyncgnn.theory.linearisation import Linearisation
+from asyncgnn.theory.linearisation import Linearisation, linearise
 from asyncgnn.theory.patterns import Pattern, PatternSpace
 from asyncgnn.theory.problem import Problem
 
@@ -32,8 +32,9 @@ class Limits:
         self._relayed, self._curvature, self._linear = protocol == "relayed", problem.curvature, None
         if self._curvature and self._curvature.lipschitz and isinstance(problem.solution, Tensor):
             unit, error = 1 / self._curvature.lipschitz, problem.error_measure(problem.start(), Precision())
+            assert error
             still, moving = (
-                linearise(problem.descent(protocol, np.full(problem.graph.n, step)), problem.solution, error)
+                linearise(problem.descent(protocol, np.full(problem.graph.n, step)), problem.solution, error.scale)
                 for step in (0, unit)
             )
             self._linear = still.towards(moving, unit) if still and moving else None

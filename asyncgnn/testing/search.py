@@ -3,15 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from asyncgnn.rules.error import EPSILON, ErrorMeasure
+from asyncgnn.rules.error import EPSILON
 from asyncgnn.rules.linear import Linear
 from asyncgnn.rules.protocols import Descent
-from asyncgnn.rules.rule import Rule
 from asyncgnn.simulation.schedule import Schedule
 from asyncgnn.simulation.timings.timing import Guarantees
 from asyncgnn.testing import candidates
@@ -94,11 +94,13 @@ class Search:
         return f"No witness was found in {' and '.join(tried)}{limit}.{slow}"
 
     def run(self) -> Witness | None:
-        case, space = self.case, self._space
+        # How long a run must be watched follows from the schedules that are tried, whatever else B allows.
+        case = self.case = replace(self.case, B=self._space.bound * self._space.stride)
+        space = self._space
         hints = [space.nearest(hint.period, hint.active, hint.age) for hint in self.hints]
         count = math.ceil(24 * self.effort) if self._entries < 1e5 else 0
         pool = candidates.distinct([*hints, *candidates.families(space), *candidates.drawn(space, count)])
-        linear = linearise(case.rule, case.solution, case.error)
+        linear = case.linearised()
         if linear and (witness := self._near_solution(linear.without_feedforward(), pool, hints)):
             return witness
         if case.solution is None and has_no_fixed_point(case.rule):
@@ -161,9 +163,17 @@ class Search:
                     return witness
         return None
 
+    @cached_property
+    def _is_continuous(self) -> bool:
+        """Across a jump, as in a rule on whole numbers, a shorter nudge gives a steeper slope, and no true rate."""
+        usual, fine = self.case.linearised(), self.case.linearised(fineness=30)
+        return bool(usual and fine and abs(fine.matrix).max() < 1.5 * abs(usual.matrix).max())
+
     def _confirm(self, linear: Linearisation, pattern: Pattern, rate: float) -> Witness | None:
         """Shrink a growing pattern, and see the real rule's error grow under it."""
         case, stride, least = self.case, self._space.stride, min(rate / 2, 0.01)  # a slower one takes too long to show
+        if not isinstance(case.rule, Linear | Descent) and not self._is_continuous:
+            return None
         tries = 300 if Errors(linear, [pattern]).size <= DENSE else 12
         pattern = self._shrink(pattern, lambda simple: growth(linear, simple).rate >= least, tries)
         (rate, mode), schedule = growth(linear, pattern), self._space.schedule(pattern)
@@ -237,19 +247,3 @@ class Search:
 def reach(B: int, entries: int) -> int:
     """The largest bound that a search on a rule of this size can afford."""
     return max(min(B, 2), min(B, MAX_DELAY, int(WORK / (150 * entries))))
-
-
-def linearise(rule: Rule, solution: Tensor | None, error: ErrorMeasure | None) -> Linearisation | None:
-    """None if there is no finite solution to be near, or the matrix would be too large."""
-    centre = torch.zeros_like(rule.start()) if isinstance(rule, Linear) else solution
-    if centre is None or rule.depth is not None or not centre.isfinite().all():
-        return None
-    if entries_in(rule, centre) * max(1, rule.graph.in_degree.max() / 50) > 5e6:
-        return None
-    if isinstance(rule, Linear):  # a long nudge hides the offset
-        scales = np.full(centre.shape[1], 1e11 * (rule.offset.abs().max().item() or 1))
-    else:
-        assert error
-        scales = error.scale
-    linear = Linearisation.of(rule, centre, scales)
-    return linear if np.isfinite(linear.matrix.data).all() else None

@@ -18,6 +18,7 @@ from asyncgnn.simulation.timings.recorded import Given
 from asyncgnn.testing.cycles import CycleSearch
 from asyncgnn.testing.extrapolation import Extrapolator
 from asyncgnn.theory import proofs
+from asyncgnn.theory.linearisation import Linearisation, linearise
 
 Failure = Literal["growth", "wrong limit", "cycle", "drift", "budget"]
 LEVELS = 30  # the factor between the distances from an extrapolated limit at which the rule is probed
@@ -36,12 +37,14 @@ class Case:
     B: int
     tolerance: float
 
+    def linearised(self, fineness: float = 1) -> Linearisation | None:
+        """The rule near its solution, measured over nudges that are this many times as short as usual."""
+        return linearise(self.rule, self.solution, self.error.scale / fineness if self.error else None)
+
     def simulator(self, schedule: Schedule, ticks: int, tolerance: float) -> Simulator:
         # A step under test may be too small to reach the tolerance. A run would refuse it, and here it goes on.
         tolerance = tolerance if tolerance >= EPSILON * self.rule.amplification else 0
-        goal = Goal(
-            self.solution, self.error, None, tolerance, lambda: bool(proofs.contraction_proof(self.rule, False))
-        )
+        goal = Goal(self.solution, self.error, None, tolerance, lambda h: proofs.growth_will_pass(self.rule, h, False))
         return Simulator(
             Setup(self.rule.graph, self.rule, self.start, goal, self.B), Given(schedule=schedule), ticks=ticks
         )

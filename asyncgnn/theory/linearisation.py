@@ -13,7 +13,10 @@ from asyncgnn.graphs.graph import Floats, Graph, Ints
 from asyncgnn.rules.algebra import contracts
 from asyncgnn.rules.batch import Batch
 from asyncgnn.rules.error import EPSILON
+from asyncgnn.rules.linear import Linear
 from asyncgnn.rules.rule import Rule
+
+MOST_ENTRIES = 5e6
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,19 @@ class Linearisation:
 
     def at(self, step: float) -> "Linearisation":
         return self if self.by_step is None else replace(self, matrix=self.matrix + step * self.by_step, by_step=None)
+
+
+def linearise(rule: Rule, at: Tensor | None, scales: Floats | None) -> Linearisation | None:
+    """None if there is no finite state to be near, or the matrix would be too large. A linear rule needs no state."""
+    if isinstance(rule, Linear):  # a long nudge hides the offset
+        at = torch.zeros_like(rule.offset)
+        scales = np.full(at.shape[1], 1e11 * (rule.offset.abs().max().item() or 1))
+    if at is None or scales is None or rule.depth is not None or not at.isfinite().all():
+        return None
+    if entries_in(rule, at) * max(1, rule.graph.in_degree.max() / 50) > MOST_ENTRIES:
+        return None
+    linear = Linearisation.of(rule, at, scales)
+    return linear if np.isfinite(linear.matrix.data).all() else None
 
 
 def entries_in(rule: Rule, h: Tensor) -> int:

@@ -6,16 +6,19 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import ArpackError, eigs
 from torch import Tensor
 
+from asyncgnn.errors import CodeError
 from asyncgnn.graphs.graph import Floats
 from asyncgnn.rules.algebra import BELOW_ONE, contracts, on_cycles
 from asyncgnn.rules.bellman_ford import BellmanFord
 from asyncgnn.rules.consensus import Consensus
 from asyncgnn.rules.linear import Linear, Quadratic, QuadraticDescent
 from asyncgnn.rules.pagerank import PageRank
+from asyncgnn.rules.protocols import Descent
 from asyncgnn.rules.rule import Rule
 from asyncgnn.simulation.timings.timing import Guarantees
 from asyncgnn.theory import steps
 from asyncgnn.theory.curvature import Curvature
+from asyncgnn.theory.linearisation import linearise
 
 DENSE = 1_500
 
@@ -47,6 +50,20 @@ def contraction_proof(rule: Rule, in_lock_step: bool) -> str | None:
     elif (factor := rule.certified_contraction()) is not None and factor < BELOW_ONE:
         return f"The update contracts by {factor:.6g} in a weighted max norm, so it converges under any delays."
     return None
+
+
+def growth_will_pass(rule: Rule, h: Tensor, in_lock_step: bool) -> bool:
+    """Whether a rule whose error has grown until this state is a contraction, everywhere or at least here."""
+    if contraction_proof(rule, in_lock_step):
+        return True
+    if isinstance(rule, Linear | Descent):
+        return False
+    sizes = h.abs().amax(0).numpy()
+    try:
+        linear = linearise(rule, h, np.where(sizes > 0, sizes, 1))
+    except CodeError:
+        return False
+    return linear is not None and linear.contracts()
 
 
 def prove_descent(curvature: Curvature | None, sizes: Floats, timing: Guarantees, protocol: str | None) -> str | None:

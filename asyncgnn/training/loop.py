@@ -46,7 +46,6 @@ class _Step(NamedTuple):
     curvature: float | None
 
 
-@torch.inference_mode(False)
 def fit(
     model: Model,
     graph: Graph,

@@ -3,17 +3,17 @@
 from importlib import import_module
 from pathlib import Path
 
-from asyncgnn.devices import cpu_by_default
 from asyncgnn.errors import InputError, suggest
 from asyncgnn.experiments.reproduce import EXPERIMENTS
 from asyncgnn.experiments.reproduce.bench import Bench
 from asyncgnn.experiments.reproduce.report import Report, claim_report
 from asyncgnn.interrupts import deferring_sigterm
 from asyncgnn.storage import PathLike, check_writable
+from asyncgnn.torch_modes import plain_torch
 
 
 @deferring_sigterm()
-@cpu_by_default()
+@plain_torch()
 def reproduce(
     name: str,
     out: PathLike,

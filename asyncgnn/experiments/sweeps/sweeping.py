@@ -5,7 +5,6 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Unpack
 
-from asyncgnn.devices import cpu_by_default
 from asyncgnn.errors import InputError
 from asyncgnn.experiments.document import Source
 from asyncgnn.experiments.expectations import unmet
@@ -20,11 +19,12 @@ from asyncgnn.experiments.sweeps.store import Store
 from asyncgnn.experiments.sweeps.worker import run_here
 from asyncgnn.interrupts import deferring_sigterm
 from asyncgnn.storage import PathLike
+from asyncgnn.torch_modes import plain_torch
 from asyncgnn.views.sweeps import describe, layout
 
 
 @deferring_sigterm()
-@cpu_by_default()
+@plain_torch()
 def sweep(
     scenario: Source = None,
     /,
