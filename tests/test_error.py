@@ -139,6 +139,13 @@ def test_a_component_in_large_units_does_not_hide_one_in_small(model, scale):
     assert result.status == "converged" and gaps < 3e-4
 
 
+def test_a_lone_node_is_not_hidden_by_a_component_in_large_units():
+    graph = featured(nx.disjoint_union(nx.path_graph(5), nx.empty_graph(1)), [1e9, 5e9, 2e9, 8e9, 3e9, 4])
+    slow_alone = asyncgnn.node_rule(lambda h, inbox, x: x if len(inbox) else 0.9 * h + 0.1 * x, width=1)
+    result = asyncgnn.run(graph=graph, model=slow_alone, B=1)
+    assert result.status == "converged" and abs(result.h[5, 0] - 4) < 3e-3
+
+
 @pytest.mark.parametrize(("tied", "far"), [(60, 3), (0, 12)])
 def test_several_far_nodes_hide_no_wrong_distance(tied, far):
     roads = nx.path_graph(14)

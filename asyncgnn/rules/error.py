@@ -94,12 +94,13 @@ class Distance(ErrorMeasure):
         if (flat := spread == 0).any():
             of_start = spreads(first, components, 2 * EPSILON * second_largest(first))
             spread, few_differ = np.where(flat, of_start[0], spread), np.where(flat, of_start[1], few_differ)
-        if few_differ.any():  # those few may be the far ones, so the way that the others have to go caps the spread
-            sizes = np.bincount(components)
-            way = np.stack([_medians(column, components, sizes)[0] for column in np.abs(last - first).T], axis=1)
-            capped = few_differ & ((way > SOLVER_NOISE * self.size) | (sizes == 2)[:, None])
-            spread = np.where(capped, np.minimum(spread, np.where(way > SOLVER_NOISE * self.size, way, 0)), spread)
+        # Where few nodes differ, those may be the far ones, so the way that the others have to go caps the spread.
+        sizes = np.bincount(components)
+        way = np.stack([_medians(column, components, sizes)[0] for column in np.abs(last - first).T], axis=1)
+        moving = way > SOLVER_NOISE * self.size
+        spread[(sizes == 2)[:, None] & ~moving] = 0
         self._complete(np.where(infinite, 0, spread), last, components, before)
+        self.spread = np.where(few_differ & moving, np.minimum(self.spread, way), self.spread)
         # Values that come down from +∞ are sums along paths, each exact in itself whatever the others are.
         typical = np.median(np.abs(last), axis=0)
         self.spread[:, infinite], self.size = 0, np.where(infinite & (typical > 0), typical, self.size)

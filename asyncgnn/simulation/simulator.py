@@ -243,7 +243,7 @@ def _check_device(setup: Setup) -> None:
 def _check_tolerance(setup: Setup, rounding: float) -> None:
     """Refuse a tolerance that updates would round to nothing before they reach."""
     tolerance, error, floor = setup.goal.tolerance, setup.goal.error, rounding * setup.rule.amplification
-    if error and setup.dtype != torch.float64:
+    if error and setup.dtype != torch.float64 and setup.rule.depth is None:
         # Values far from 0 leave fewer digits for their spread. Only a small share of it may be lost to rounding.
         lost = floor * error.offset
         floor = max(floor, lost) if lost > ROUNDING_SHARE else floor
