@@ -1,8 +1,10 @@
 """Judging a scenario over every schedule that its B and its clocks allow: first by theorem, then by search."""
 
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +21,7 @@ from asyncgnn.testing import own_run
 from asyncgnn.testing.assertions import replay_keys
 from asyncgnn.testing.limits import Limits
 from asyncgnn.testing.search import Search, Witness, describe
-from asyncgnn.testing.trials import Case
+from asyncgnn.testing.trials import Case, Trial
 from asyncgnn.theory import proofs, steps
 from asyncgnn.theory.patterns import Pattern
 from asyncgnn.theory.verdicts import Constants, Findings, MapRow, Verdict
@@ -42,16 +44,16 @@ class Judgement:
         self._experiment, self._progress = experiment, progress
         scenario = self._scenario = experiment.scenario
         self._tolerance = scenario.stop.tolerance or TOLERANCE
-        self._problems = [problem.met_in(scenario) for problem in (experiment.problem, *experiment.later_problems())]
-        self._problem = self._problems[-1]
+        self._problem = deque(self._problems(), maxlen=1)[0].met_in(scenario)
+        first = next(self._earlier_problems(), self._problem)
         # Building the run refuses what `run` refuses. No verdict depends on where or how long it would compute.
-        setup = replace(self._problems[0].setup(scenario), device="cpu")
+        setup = replace(first.setup(scenario), device="cpu")
         self._timing = Simulator(setup, scenario.timing, seed=scenario.seed, ticks=1).guarantees()
         # The compensated protocol has its own step, so the named ones are those of the protocol that it extends.
         self._protocol = "relayed" if scenario.gradient == "compensated" else scenario.gradient
         self._held_to = 0  # the largest B that the search for a step could afford, if it was asked for more
         self._hints: list[Pattern] = []
-        self._refuted_steps: list[float] = []  # by schedules within B, under the protocol of the map
+        self._refuted_steps: list[float] = []  # under the protocol of the map
         self.counterexamples: dict[str, Counterexample] = {}
 
     def findings(self) -> Findings:
@@ -106,9 +108,9 @@ class Judgement:
         problem, own = self._problem, name == "scenario"
         sizes = self._sizes(problem, scenario, own)
         step = None if sizes is None else (float(sizes.min()), float(sizes.max()))
-        reasons = [self._proof(each, scenario, timing, own) for each in self._problems]
-        if all(reasons):
-            return Verdict("proved", str(reasons[-1]), step)
+        reason = self._proof(problem, scenario, timing, own)
+        if reason and all(self._proof(earlier, scenario, timing, own) for earlier in self._earlier_problems()):
+            return Verdict("proved", reason, step)
         setup = problem.setup(scenario, sizes=sizes)
         case = Case(setup.rule, setup.start, setup.goal.solution, setup.goal.error, timing.ticks, self._tolerance)
         search, tried = Search(case, hints=self._hints, effort=2, timing=timing), []
@@ -116,31 +118,37 @@ class Judgement:
         if not (timing.takes_turns or (own and getattr(scenario.timing, "synchronise", False))):
             if witness := search.run():
                 self.counterexamples[name] = self._counterexample(scenario, sizes, witness, case)
-                if (
-                    step
-                    and scenario.gradient == self._protocol
-                    and (witness.failure == "growth" or not own or timing.ticks <= scenario.B)
-                ):
-                    self._refuted_steps.append(step[0])
+                if witness.failure == "growth" or timing.ticks <= scenario.B:
+                    self._note_refuted(scenario, step)
                 return Verdict("refuted", str(witness), step, spacetime.table(witness.schedule, case.rule.graph.labels))
             tried.append(str(search))
         if own:
-            trial = own_run.watch(self._simulator(), self._tolerance, max(100, int(search.work() / 3)))
+            trial = self._own_run(most_steps=max(100, int(search.work() / 3)))
             if trial.failure and trial.failure != "budget":
                 stop = Stop(tolerance=scenario.stop.tolerance, ticks=max(trial.ticks, 1))
                 shown = scenario.model_copy(update={"stop": stop, "expect": None, "sweep": None})
                 self.counterexamples[name] = Counterexample(shown, dict(self._experiment.objects))
-                if step and scenario.gradient == self._protocol and trial.failure == "growth":
-                    self._refuted_steps.append(step[0])
+                if trial.failure == "growth":
+                    self._note_refuted(scenario, step)
                 return Verdict("refuted", f"Its own run fails. {describe(trial.failure, trial)}", step)
-            tried.append(
-                f"Its own run {'was undecided' if trial.failure else 'was right'} after {trial.ticks:,} ticks."
-            )
+            tried.append(f"Its own run was {'undecided' if trial.failure else 'right'} after {trial.ticks:,} ticks.")
         return Verdict("unrefuted", " ".join([self._why_no_proof(scenario, sizes, timing), *tried]), step)
 
-    def _simulator(self) -> Simulator:
+    def _problems(self) -> Iterator[Problem]:
+        """The problem under each of the inputs in turn. None is solved until it is met."""
+        return chain([self._experiment.problem], self._experiment.later_problems())
+
+    def _earlier_problems(self) -> Iterator[Problem]:
+        return (problem.met_in(self._scenario) for problem, _ in pairwise(self._problems()))
+
+    def _note_refuted(self, scenario: Scenario, step: tuple[float, float] | None) -> None:
+        if step and scenario.gradient == self._protocol:
+            self._refuted_steps.append(step[0])
+
+    def _own_run(self, most_steps: int) -> Trial:
         scenario, setup = self._scenario, replace(self._experiment.setup(), device="cpu", compile=False)
-        return Simulator(setup, scenario.timing, seed=scenario.seed, ticks=scenario.stop.ticks)
+        simulator = Simulator(setup, scenario.timing, seed=scenario.seed, ticks=scenario.stop.ticks)
+        return own_run.watch(simulator, self._tolerance, most_steps)
 
     @staticmethod
     def _sizes(problem: Problem, scenario: Scenario, own: bool) -> Floats | None:
@@ -209,7 +217,7 @@ class Judgement:
                 f"Beyond B = {self._held_to}, the search for the largest step would take too long. The map gives a "
                 "safe step there instead, and the true limit may be several times that."
             )
-        if len(self._problems) > 1:
+        if any(self._experiment.later_problems()):
             notes.append("The search, the curvature and the map are for the features after the last change.")
         return tuple(notes)
 
