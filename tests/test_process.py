@@ -7,6 +7,7 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import asyncgnn
 from asyncgnn import testing
@@ -56,6 +57,22 @@ def test_the_users_default_device_has_no_effect_and_is_kept(tmp_path, no_map):
     expected = everything()
     with torch.device("meta"):
         assert everything() == expected and torch.empty(1).is_meta
+
+
+def test_a_search_borrows_one_blas_thread_and_gives_the_others_back():
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def rule(h, inbox):
+        if h[0] < 1:  # which only the search's nudges ask
+            seen.append(seen[-1] if seen else blas_threads())
+        return np.minimum(h, inbox.min(0))
+
+    seen = []
+    with threadpool_limits(2, "blas"):
+        before = blas_threads()
+        testing.assert_converges(rule, RING, B=1)
+        assert seen[0] == {1} and blas_threads() == before
 
 
 def test_an_energy_runs_in_inference_mode():

@@ -71,10 +71,15 @@ def verify(
         output.claim(FILES)
     graph = experiment.problem.graph
     from asyncgnn.experiments.judging import Judgement
-    from asyncgnn.simulation.process import threads_for
+    from asyncgnn.simulation.process import one_blas_thread, threads_for
     from asyncgnn.views.progress import bar
 
-    with experiment.document.located(), threads_for(graph), bar() if progress else nullcontext() as show:
+    with (
+        experiment.document.located(),
+        threads_for(graph),
+        one_blas_thread(),
+        bar() if progress else nullcontext() as show,
+    ):
         judgement = Judgement(experiment, show)
         verification = Verification(**vars(judgement.findings()), title=experiment.document.name)
     if output is None:

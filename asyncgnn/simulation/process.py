@@ -4,9 +4,12 @@ import gc
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from typing import Any
 
+import scipy.linalg  # noqa: F401  The controller finds only the libraries that are loaded.
 import torch
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped, unused-ignore]
 
 from asyncgnn.graphs.graph import Graph
 
@@ -39,6 +42,17 @@ class _Setting:
                 self._write(self._users if outer is None else outer)
 
 
+@cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, count in zip(_blas_libraries(), counts):
+        library.set_num_threads(count)
+
+
+_BLAS_THREADS = _Setting(lambda: [library.num_threads for library in _blas_libraries()], _set_blas_threads)
 _THREADS = _Setting(torch.get_num_threads, torch.set_num_threads)
 _THRESHOLDS = _Setting(gc.get_threshold, lambda thresholds: gc.set_threshold(*thresholds))
 
@@ -46,6 +60,11 @@ _THRESHOLDS = _Setting(gc.get_threshold, lambda thresholds: gc.set_threshold(*th
 def threads_for(graph: Graph) -> AbstractContextManager[None]:
     """Use one of torch's threads on all but a large graph."""
     return _THREADS.borrowed(lambda threads: threads if graph.links > MANY_LINKS else 1)
+
+
+def one_blas_thread() -> AbstractContextManager[None]:
+    """Use one thread for NumPy's eigenvalues. With more, a search on a busy machine takes ten times as long."""
+    return _BLAS_THREADS.borrowed(lambda counts: [1] * len(counts))
 
 
 def rare_collections(graph: Graph) -> AbstractContextManager[None]:

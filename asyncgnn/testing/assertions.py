@@ -13,7 +13,7 @@ from asyncgnn.graphs.convert import as_graph
 from asyncgnn.graphs.graph import Floats, Graph
 from asyncgnn.rules.error import Precision
 from asyncgnn.rules.rule import Rule
-from asyncgnn.simulation.process import threads_for
+from asyncgnn.simulation.process import one_blas_thread, threads_for
 from asyncgnn.simulation.schedule import Schedule
 from asyncgnn.simulation.timings.timing import Pace
 from asyncgnn.testing.search import Search, Witness
@@ -105,7 +105,7 @@ def assert_converges(
     tested = subject(model, graph, B=B, gradient=gradient, step=step, start=start, tolerance=tolerance)
     if not (effort > 0 and (ticks is None or (isinstance(ticks, int | np.integer) and ticks >= 1))):
         raise InputError(f"effort is {effort!r} and ticks {ticks!r}. Each must be above 0, and ticks a whole number.")
-    with threads_for(tested.links):
+    with threads_for(tested.links), one_blas_thread():
         search = Search(tested.case, ticks, effort=effort, patient=True)
         witness = search.run() if schedule is None else search.run_one(schedule)
     if witness:
