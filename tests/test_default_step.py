@@ -71,6 +71,15 @@ def test_a_convex_energy_whose_hessian_fails_at_the_start_converges(function, st
     assert asyncgnn.run(graph=graph, model=asyncgnn.node_energy(function), B=1, start=start).status == "converged"
 
 
+@pytest.mark.parametrize("outlier", [20, 1e4])
+def test_an_energy_that_is_flat_on_the_way_to_its_minimum_is_solved(outlier):
+    robust = asyncgnn.node_energy(
+        lambda h, others, x: torch.nn.functional.huber_loss(h, x) + (h - others).square().sum() / 2
+    )
+    far, near = (testing.subject(robust, RING.with_features([1, 1.5, 2, x]), B=1).solution for x in (outlier, 8))
+    np.testing.assert_allclose(far, near)
+
+
 def test_an_energy_with_many_minima_has_no_solution():
     springs = asyncgnn.node_energy(lambda h, others: (h - others).square().sum())
     result = asyncgnn.run(

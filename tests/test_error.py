@@ -123,6 +123,46 @@ def test_a_large_number_may_stand_in_for_infinity():
     )
 
 
+@pytest.mark.parametrize(("infinity", "dtype"), [(1e15, "float64"), (2.0**63, "float64"), (1e9, "float32")])
+@pytest.mark.parametrize("joined", [False, True])
+def test_nodes_left_at_a_stand_in_for_infinity_hide_no_wrong_distance(infinity, dtype, joined):
+    roads = nx.path_graph(10).to_directed()
+    roads.add_weighted_edges_from([(0, 9, 100), (10, 11, 1), (11, 10, 1)] + [(11, 5, 1)] * joined)
+    relax = asyncgnn.node_rule(
+        lambda h, inbox, weights: min(h[0], (inbox[:, 0] + weights).min()), start=lambda graph: [0] + [infinity] * 11
+    )
+    result = asyncgnn.run(graph=roads, model=relax, B=2, compute={"dtype": dtype})
+    assert result.status == "converged" and result.h[:10, 0].tolist() == list(range(10))
+
+
+def test_a_gnn_is_held_to_the_digits_of_a_component_in_small_units():
+    graph = featured(nx.disjoint_union(nx.complete_graph(4), nx.path_graph(9)), [1e13, 2e13, 4e13, 9e13, *range(9)])
+    model = {"kind": "eignn", "gamma": 0.9, "solver": "iteration"}
+    both, alone = (asyncgnn.run(graph=g, model=model, B=2) for g in (graph, featured(nx.path_graph(9), range(9))))
+    assert both.status == "converged" and np.abs(both.h[4:] - alone.h_sync).max() < 5e-3
+
+
+@pytest.mark.parametrize(
+    ("shape", "x", "start"),
+    [(nx.path_graph(4, nx.DiGraph), [0, 0, 0, 1], [0.25] * 4), (nx.path_graph(3), [0, -4.5, 10], None)],
+    ids=["decays to 0", "cancels to 0"],
+)
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_solution_that_is_zero_at_all_nodes_but_one(shape, x, start, dtype):
+    def rule(h, inbox, x):
+        return (1 - 0.9) * x + 0.9 * (inbox.mean(0) if len(inbox) else h)
+
+    result = asyncgnn.run(graph=featured(shape, x), model=rule, B=2, start=start, compute={"dtype": dtype})
+    assert result.status == "converged" and result.ticks < 1000 and not result.h_sync[:-1].any()
+    assert "No witness" in testing.assert_converges(rule, featured(shape, x), B=2, start=start, effort=0.05)
+
+
+@pytest.mark.parametrize("rule", [lambda h, inbox: 1.0 * (inbox.max(0) == 0), lambda h, inbox: (h + 1) % 8])
+def test_a_cycle_through_zero_is_no_solution(rule):
+    result = asyncgnn.run(graph=nx.cycle_graph(4), model=asyncgnn.node_rule(rule, width=1), stop={"ticks": 2})
+    assert result.h_sync is None and "does not settle" in result.notes[0]
+
+
 def test_components_at_other_levels_do_not_hide_each_others_errors():
     graph = featured(nx.disjoint_union(nx.cycle_graph(3), nx.cycle_graph(3)), [1, 2, 6, 1e7 + 1, 1e7 + 2, 1e7 + 6])
     for solution in ("agreement", lambda graph: [3] * 3 + [1e7 + 3] * 3):

@@ -9,8 +9,11 @@ from torch import Tensor
 from asyncgnn.graphs.graph import Graph
 from asyncgnn.models.model import Embedding, Model, implicit
 from asyncgnn.rules.batch import Batch
+from asyncgnn.rules.components import Components
 from asyncgnn.rules.mixing import Mixing
 from asyncgnn.rules.rule import Rule, iterate
+
+MIXED_UNITS = 1e-3
 
 
 def renormalised(graph: Graph) -> Mixing:
@@ -49,7 +52,10 @@ class Contraction(Rule):
         return self.layer(torch.from_numpy(self.mixing.matrix @ h.numpy()), self.drive)
 
     def solve(self, start: Tensor | None = None) -> Tensor:
-        return self.fixed_point(self.start(), 0)
+        h = self.fixed_point(self.start(), 0)
+        sizes = Components(self.graph.components).max(h.abs().numpy()).max(1)
+        # That is exact relative to the largest value. A component in far smaller units needs the slower way.
+        return super().solve() if ((sizes > 0) & (sizes < MIXED_UNITS * sizes.max())).any() else h
 
     def certified_contraction(self) -> float:
         return self.factor

@@ -105,6 +105,8 @@ class _UserCode(Constants):
 
 
 class UserRule(Rule):
+    amplification = 16.0  # a guess, right for a rule that closes a tenth of its error in an update
+
     def __init__(self, algorithm: Algorithm, graph: Graph) -> None:
         self.graph, self.code, self._solution = graph, _UserCode(algorithm, graph), algorithm.solution
         self.has_solution = algorithm.solution != "agreement"

@@ -4,13 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator, cg
 from torch import Tensor
 
 from asyncgnn.errors import SolverError
 from asyncgnn.rules.algebra import Solve
 from asyncgnn.rules.energy import NodeEnergy
 from asyncgnn.rules.hessians import Hessians
-from asyncgnn.rules.settling import Settling
+from asyncgnn.rules.settling import NewtonSettling, Settling
+
+MOST_DAMPED = 40  # steps at which the Hessian is singular, before the energy is taken to have no single minimum
+DAMPINGS = np.geomspace(1, 1e-10, 21)  # of the largest curvature
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ def minimise(
 
     With `settling`, that says when to stop instead.
     """
-    path, value, last, flat = [], energy.total(h).item(), float("inf"), False
+    path, value, last, damped = [], energy.total(h).item(), float("inf"), 0
     for _ in range(limit):
         gradient = energy.total_gradient(h)
         if not gradient.isfinite().all():
@@ -42,16 +47,16 @@ def minimise(
         path.append(h)
         hessians = energy.hessians(h)
         try:
-            solve = hessians.solver(banded=banded) if gradient.any() or not settling or flat else np.zeros_like
-            step = torch.from_numpy(solve(gradient.numpy().ravel())).view_as(h)
+            solve = hessians.solver(banded=banded) if gradient.any() or not settling or damped else np.zeros_like
+            step, is_newtons = torch.from_numpy(solve(gradient.numpy().ravel())).view_as(h), True
         except SolverError:
-            # A strictly convex energy can be flat at its start, as a quartic is. One step down the gradient leaves that.
-            if not settling or len(path) > 1:
+            # An energy with one minimum can be flat on the way there, as a quartic or Huber's loss is.
+            if not settling or (damped := damped + 1) > MOST_DAMPED or not gradient.any():
                 raise
-            flat, solve, step = True, np.copy, gradient
+            step, is_newtons = _damped_step(energy, h, hessians, gradient), False
         move, size, descent = step.abs().max().item(), h.abs().max().item(), (gradient * step).sum().item()
         if settling:
-            if step is not gradient and (found := settling.limit(h, h - step)) is not None:
+            if is_newtons and (found := settling.limit(h, h - step)) is not None:
                 return Minimum(found, path, hessians, solve)
         # Near the minimum steps shrink quadratically, so a small one that does not is rounding error.
         elif move <= tolerance * size or last / 2 < move <= 1e-7 * size or move < 1e-200:
@@ -64,13 +69,22 @@ def minimise(
             if length < 1e-15:
                 raise SolverError("Newton's method found no way down")
         h, value = h - length * step, lower
-        del hessians, solve  # before the next are built
+        del hessians  # before the next are built
+        solve = np.copy  # which lets go of their factors too
     raise SolverError(f"Newton's method had not converged after {limit} steps")
+
+
+def _damped_step(energy: NodeEnergy, h: Tensor, hessians: Hessians, gradient: Tensor) -> Tensor:
+    """Newton's step with whichever addition to the Hessian's diagonal lowers the energy most (Levenberg)."""
+    operator, identity = hessians.operator(), aslinearoperator(sparse.eye_array(h.numel()))
+    curvature, right_side = float(hessians.norms()[0].max()) or 1, gradient.numpy().ravel()
+    steps = (cg(operator + share * curvature * identity, right_side, maxiter=1_000)[0] for share in DAMPINGS)
+    return min((torch.from_numpy(step).view_as(h) for step in steps), key=lambda step: energy.total(h - step).item())
 
 
 def find_minimum(energy: NodeEnergy) -> Minimum:
     """The minimum that a run is held against: as exact in a small or shifted column as in any other."""
-    settling = Settling(energy.total_gradient, tolerance=1e-9, patience=3, noise=1e-9, leaps=True)
+    settling = NewtonSettling(energy.graph.components, energy.total_gradient)
     return minimise(energy, energy.start(), settling=settling)
 
 

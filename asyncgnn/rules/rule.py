@@ -12,7 +12,7 @@ from torch import Tensor
 from asyncgnn.errors import SolverError
 from asyncgnn.graphs.graph import Graph, Ints
 from asyncgnn.rules.batch import Batch
-from asyncgnn.rules.settling import Settling
+from asyncgnn.rules.settling import LockStepSettling
 
 MAX_SWEEPS = 200_000
 
@@ -83,7 +83,7 @@ class Rule(Constants, ABC):
                 whole.done = np.full(self.graph.n, layer)
                 h, outbox = sweep(h, outbox)
             return h
-        settling = Settling(residual, tolerance=0, patience=50, noise=1e-12, leaps=False)
+        settling = LockStepSettling(self.graph.components, residual)
         patience = 1_000 + 2 * self.graph.n
         for _ in range(most := MAX_SWEEPS + patience):
             before, (h, outbox) = h, sweep(h, outbox)

@@ -1,5 +1,9 @@
-"""Telling when a solver's iterates have reached their limit, in every column and at every node."""
+"""Telling when a solver's iterates have reached their limit.
 
+Each column of each component, here called a part, is held against its own size, so that a large one hides no other.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
@@ -7,82 +11,122 @@ import torch
 from torch import Tensor
 
 from asyncgnn.errors import SolverError
-from asyncgnn.graphs.graph import Floats
-from asyncgnn.rules.error import EPSILON, second_largest
+from asyncgnn.graphs.graph import Floats, Ints
+from asyncgnn.rules.components import Components, Flags
+from asyncgnn.rules.error import EPSILON
 
-NEGLIGIBLE = 1e-14  # of the greatest size that a column has had: below this, it may be zero but for rounding
-STEADY = 8  # moves in a row that all grow are no rounding error
-ON_THE_WAY = 1e-3  # a column that decays to nothing is seen below this share of that size first
+NEGLIGIBLE = 1e-14  # of the greatest that a value has been: below this, it may be zero but for rounding
+ON_THE_WAY = 1e-9, 1e-3  # of the same: a value that decays passes between these, and a stand-in for +∞ does not
+FALLEN_BACK = 1e-3  # of the greatest move: below this, a transient is over
+STEADY = 8  # moves in a row that each exceed the last are no rounding error
 
 
-class Settling:
-    """Watches an iteration. Each column is held against its own size, so a large one hides no other.
+class Settling(ABC):
+    """Watches an iteration. `residual` is zero in the parts in which a state is at rest."""
 
-    `residual` is zero in the columns in which a state is at rest. A move counts as none if it is within `tolerance`
-    of its column's spread. After `patience` moves with none smaller, one within `noise` of the value is rounding.
-    """
+    _patience: int  # moves without progress, after which small ones are taken for rounding
+    _leaps: bool  # whether a value that decays may fall to nothing in one move
 
-    def __init__(
-        self, residual: Callable[[Tensor], Tensor], *, tolerance: float, patience: int, noise: float, leaps: bool
-    ) -> None:
-        """With `leaps`, a column may fall to nothing in one move. Without, that is a stand-in for +∞ giving way."""
-        self._residual, self._tolerance, self._patience, self._noise = residual, tolerance, patience, noise
-        self._peak, self._decays = np.zeros(1), np.full(1, leaps)
+    def __init__(self, of_node: Ints, residual: Callable[[Tensor], Tensor]) -> None:
+        self._parts, self._residual = Components(of_node), residual
+        self._peak, self._decays = np.zeros(1), np.full(1, self._leaps)  # for each value
         self._greatest, self._least, self._least_since_peak = np.zeros(1), np.full(1, np.inf), np.full(1, np.inf)
-        self._leaps, self._last_move, self._trend = leaps, np.full(1, np.nan), np.zeros(1, dtype=np.int64)
-        self.idle = 0  # the moves since an unsettled column made progress
+        self.idle = 0  # the moves since an unsettled part made progress
+
+    @abstractmethod
+    def _has_stopped(self, h: Floats, move: Floats) -> Flags:
+        """The parts whose last move was as good as none."""
+
+    @abstractmethod
+    def _only_rounds(self, h: Floats, move: Floats, top: Floats) -> Flags:
+        """Of parts that have long made no progress, those whose moves are rounding. `top` is their greatest value."""
 
     def limit(self, before: Tensor, after: Tensor) -> Tensor | None:
         """The limit, if the move from `before` to `after` shows that it has been reached."""
-        old, new = before.numpy(), after.numpy()
+        old, new, parts = before.numpy(), after.numpy(), self._parts
         if not (new > -np.inf).all():
             raise SolverError("the synchronous iteration diverges")
         if not np.array_equal(np.isinf(old), np.isinf(new)):
             return None
         old, new = (np.where(np.isinf(state), 0, state) for state in (old, new))
-        move, top = np.abs(new - old), np.abs(new).max(0)
-        self._peak = np.maximum(self._peak, np.abs(old).max(0))
-        negligible = top <= NEGLIGIBLE * self._peak
-        self._decays = self._decays | (~negligible & (top <= ON_THE_WAY * self._peak))
-        zero = self._rests_at_zero(after, negligible & self._decays & (top > 0))
-        self._follow_trend(move.max(0))
-        # A seed that is growing moves by next to nothing too. Newton's method, which leaps, has no such thing.
-        slowing = self._leaps | (self._trend <= -2) | ~move.any(0)
-        # In lock-step, even the move of a small value counts, since gains along a path may multiply it.
-        floor = 1 if self._leaps else EPSILON
-        settled = zero | (slowing & self._within(move, new, EPSILON, self._tolerance, floor))
-        stray = negligible & (top <= NEGLIGIBLE * top.max())  # the rounding error of the other columns
+        move, size = np.abs(new - old), np.abs(new)
+        top, greatest_move = parts.max(size), parts.max(move)
+        self._peak = np.maximum(self._peak, np.abs(old))
+        self._decays = self._decays | ((size > ON_THE_WAY[0] * self._peak) & (size < ON_THE_WAY[1] * self._peak))
+        vanished = (top > 0) & (top <= NEGLIGIBLE * parts.max(self._peak)) & parts.max(self._decays)
+        zero = self._rests_at_zero(after, vanished)
+        settled = zero | self._has_stopped(new, move)
+        beside = NEGLIGIBLE * top.max(1, keepdims=True)  # the rounding error of the component's largest values
         if self.idle > self._patience:
-            settled |= (self._trend < STEADY) & (stray | self._within(move, new, self._noise, 100 * self._noise))
-        self._note_progress(move.max(0), settled)
-        return _zeroed(after, zero | stray) if settled.all() else None
+            settled |= (vanished & (np.maximum(top, greatest_move) <= beside)) | self._only_rounds(new, move, top)
+        self._note_progress(greatest_move, settled)
+        if not settled.all():
+            return None
+        left_over = self._decays & (size <= NEGLIGIBLE * self._peak) & (size <= beside[parts.of_node])
+        return _zeroed(after, zero[parts.of_node] | left_over)
 
-    def _note_progress(self, move: Floats, settled: np.ndarray) -> None:
+    def _all_within(self, move: Floats, allowed: Floats) -> Flags:
+        return ~self._parts.max(move > allowed)
+
+    def _rests_at_zero(self, h: Tensor, parts: Flags) -> Flags:
+        if not parts.any():
+            return parts
+        return parts & ~self._parts.max(self._residual(_zeroed(h, parts[self._parts.of_node])).numpy() != 0)
+
+    def _note_progress(self, move: Floats, settled: Flags) -> None:
         """A move is progress if it is the least yet, or the least since moves fell far back from their greatest."""
         since_peak = np.where(move > self._greatest, np.inf, self._least_since_peak)
         self._greatest = np.maximum(self._greatest, move)
-        progress = (move < self._least) | (move < np.minimum(since_peak, ON_THE_WAY * self._greatest))
+        progress = (move < self._least) | (move < np.minimum(since_peak, FALLEN_BACK * self._greatest))
         self.idle = 0 if (progress & ~settled).any() else self.idle + 1
         self._least, self._least_since_peak = (
             np.where(settled, np.inf, np.minimum(least, move)) for least in (self._least, since_peak)
         )
 
-    def _follow_trend(self, move: Floats) -> None:
-        """Count the moves in a row that have each been greater than the last, or, below 0, smaller."""
-        sign = np.sign(np.nan_to_num(move - self._last_move)).astype(np.int64)
-        self._trend, self._last_move = np.where(sign * self._trend > 0, self._trend + sign, sign), move
 
-    def _rests_at_zero(self, h: Tensor, columns: np.ndarray) -> np.ndarray:
-        return columns & ~self._residual(_zeroed(h, columns)).numpy().any(0) if columns.any() else columns
+class NewtonSettling(Settling):
+    """For Newton's method, whose next move is about the square of its last."""
 
-    @staticmethod
-    def _within(move: Floats, h: Floats, of_value: float, of_spread: float, floor: float = 1) -> np.ndarray:
-        """Whether all of each column's moves are that small. No value counts as less than `floor` times its size."""
-        allowed = of_value * np.maximum(np.abs(h), floor * second_largest(h))
-        if of_spread:
-            allowed = np.maximum(allowed, of_spread * np.median(np.abs(h - np.median(h, axis=0)), axis=0))
-        return np.asarray((move <= allowed).all(0))
+    _patience, _leaps = 3, True
+    SMALL = 1e-9
+
+    def _has_stopped(self, h: Floats, move: Floats) -> Flags:
+        parts = self._parts
+        spread = parts.medians(np.abs(h - parts.medians(h)[0][parts.of_node]))[0]
+        allowed = np.maximum(self.SMALL * spread, EPSILON * parts.second_largest(h))[parts.of_node]
+        return self._all_within(move, np.maximum(allowed, EPSILON * np.abs(h)))
+
+    def _only_rounds(self, h: Floats, move: Floats, top: Floats) -> Flags:
+        return self._all_within(move, self.SMALL * top[self._parts.of_node])
 
 
-def _zeroed(h: Tensor, columns: np.ndarray) -> Tensor:
-    return h.masked_fill(torch.from_numpy(columns) & h.isfinite(), 0)
+class LockStepSettling(Settling):
+    """For any rule in lock-step. The move of a small value counts too: it may be a seed, or be multiplied on its way."""
+
+    _patience, _leaps = 50, False
+    NOISE = 1e-12
+
+    def __init__(self, of_node: Ints, residual: Callable[[Tensor], Tensor]) -> None:
+        super().__init__(of_node, residual)
+        self._last_move, self._rising = np.full(1, np.inf), np.zeros(1, dtype=np.int64)
+        self._sweeps, self._held, self._repeats = 0, np.full(1, np.nan), np.zeros(1, dtype=bool)
+
+    def _has_stopped(self, h: Floats, move: Floats) -> Flags:
+        greatest = self._parts.max(move)
+        self._rising, self._last_move = np.where(greatest > self._last_move, self._rising + 1, 0), greatest
+        # Brent's method: a part that comes back to a state held at each power of two goes round a cycle.
+        self._repeats = self._repeats | ~self._parts.max(h != self._held)
+        if (sweeps := self._sweeps + 1) & self._sweeps == 0:
+            self._held = h
+        self._sweeps = sweeps
+        return self._all_within(move, EPSILON * np.maximum(np.abs(h), EPSILON * self._peak * self._decays))
+
+    def _only_rounds(self, h: Floats, move: Floats, top: Floats) -> Flags:
+        """A far node's rounding error reaches others, but explains their moves only if they lead nowhere."""
+        parts = self._parts
+        size = np.where(self._repeats, top, parts.medians(np.abs(h))[1])[parts.of_node]
+        return (self._rising < STEADY) & self._all_within(move, self.NOISE * np.maximum(np.abs(h), size))
+
+
+def _zeroed(h: Tensor, where: Flags) -> Tensor:
+    return h.masked_fill(torch.from_numpy(where) & h.isfinite(), 0)

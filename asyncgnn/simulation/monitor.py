@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from asyncgnn.rules.error import Disagreement, ErrorMeasure, column_sizes
+from asyncgnn.rules.components import Components
+from asyncgnn.rules.error import Disagreement, ErrorMeasure, sizes_of
 from asyncgnn.rules.rule import Rule
 from asyncgnn.simulation.divergence import DivergenceTest
 from asyncgnn.simulation.result import Score, Status
@@ -171,5 +172,6 @@ class Monitor:
         if self.expected.ndim == 1:
             return np.array_equal(found, self.expected)
         share = max(self.goal.tolerance, MAGNIFIED * self._rounding * self.rule.amplification)
-        sizes = np.maximum(np.abs(self.expected), column_sizes(self.expected, self.expected))
+        all_rows = Components(np.zeros(len(found), dtype=np.int64))
+        sizes = np.maximum(np.abs(self.expected), sizes_of(all_rows, self.expected))
         return bool((np.abs(found - self.expected) <= share * sizes).all())

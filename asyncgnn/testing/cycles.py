@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from asyncgnn.graphs.graph import Floats
-from asyncgnn.rules.error import ErrorMeasure, second_largest
+from asyncgnn.rules.error import ErrorMeasure
 
 ROUNDING = 2e-15  # of a value: states that are closer than this may be the same
 CREEP = 1e-10  # of the error: unless they are also closer than this, the run may yet work that error off
@@ -48,7 +48,7 @@ class CycleSearch:
         if (a == b).all():
             return True
         finite = np.where(np.isinf(b), 0, np.abs(b))
-        if not ((a == b) | (np.abs(a - b) <= ROUNDING * np.maximum(finite, second_largest(finite)))).all():
+        if not ((a == b) | (np.abs(a - b) <= ROUNDING * np.maximum(finite, np.median(finite, axis=0)))).all():
             return False
         if self._error is None or self._worst <= self._tolerance:
             return True

@@ -44,10 +44,10 @@ class Extrapolator:
 def _fit(states: Floats, error: ErrorMeasure) -> tuple[Floats | None, float]:
     """The limit, if every mode of the moves dies away, and the factor of the slowest from one state to the next."""
     moves = np.where(states[1:] == states[:-1], 0, np.diff(states, axis=0))
-    if not np.isfinite(moves).all():
-        return None, 1
     # In units of each column's spread, so that a large column hides no other.
     scaled = (moves / error.scale).reshape(len(moves), -1)
+    if not np.isfinite(scaled).all():
+        return None, 1
     rows = np.lib.stride_tricks.sliding_window_view(scaled, ORDER + 1, axis=0).reshape(-1, ORDER + 1)
     weights = np.linalg.lstsq(rows[:, :-1], rows[:, -1], rcond=1e-11)[0]  # of the last moves, the oldest first
     if (factor := float(np.abs(np.roots([1, *-weights[::-1]])).max(initial=0))) > DECAY ** (1 / WINDOW):

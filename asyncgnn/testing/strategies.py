@@ -143,13 +143,14 @@ def models(draw: st.DrawFn, graph: Any, *, kinds: Sequence[str] = ("egnn", "ignn
     """Small models that fit the graph, with random weights from near zero to far larger than training starts at."""
     sizes, factors = st.lists(st.integers(1, 4), max_size=2).map(tuple), st.sampled_from([0.5, 0.8, 0.95])
     widths = st.integers(1, 3)
+    # Not `builds(Egnn, …)`: until pydantic has built a class, Hypothesis would take its other fields for required.
     architectures = {
         "egnn": st.builds(
-            Egnn, width=widths, message=sizes.map(lambda hidden: (*hidden, 2)), update=sizes.map(lambda hidden: (*hidden, 1)),
+            lambda **keys: Egnn(**keys), width=widths, message=sizes.map(lambda hidden: (*hidden, 2)), update=sizes.map(lambda hidden: (*hidden, 1)),
             beta=st.sampled_from([1, 0.1, 0.02]),
         ),
-        "ignn": st.builds(Ignn, width=widths, kappa=factors),
-        "eignn": st.builds(Eignn, gamma=factors),
+        "ignn": st.builds(lambda **keys: Ignn(**keys), width=widths, kappa=factors),
+        "eignn": st.builds(lambda **keys: Eignn(**keys), gamma=factors),
     }  # fmt: skip
     _require(
         bool(kinds) and set(kinds) <= set(architectures), f"kinds={kinds!r} must list some of {list(architectures)}."
