@@ -163,6 +163,15 @@ def test_a_cycle_through_zero_is_no_solution(rule):
     assert result.h_sync is None and "does not settle" in result.notes[0]
 
 
+def test_the_minimum_is_found_on_hundreds_of_components():
+    rings = [nx.cycle_graph(3 + k % 5) for k in range(300)]
+    graph = featured(
+        nx.disjoint_union_all(rings), np.concatenate([np.full(len(ring), k / 7) for k, ring in enumerate(rings)])
+    )
+    tested = testing.subject(asyncgnn.load_model("egnn-sum"), graph, B=1)
+    assert tested.problem.subject.total_gradient(tested.case.solution).abs().max() < 1e-9
+
+
 def test_components_at_other_levels_do_not_hide_each_others_errors():
     graph = featured(nx.disjoint_union(nx.cycle_graph(3), nx.cycle_graph(3)), [1, 2, 6, 1e7 + 1, 1e7 + 2, 1e7 + 6])
     for solution in ("agreement", lambda graph: [3] * 3 + [1e7 + 3] * 3):

@@ -93,7 +93,9 @@ class Distance(ErrorMeasure):
         spread[(components.sizes == 2)[:, None] & ~has_way] = 0
         # Values that come down from +∞ are sums along paths, each exact in itself whatever the others are.
         typical = components.medians(np.abs(last))[0]
-        self._complete(np.where(infinite, 0, spread), np.where(infinite & (typical > SMALLEST), typical, size), before)
+        size = np.where(infinite & (typical > SMALLEST), typical, size)
+        self._complete(np.where(infinite, 0, spread), size, before)
+        self.size = np.where(components.max(last != 0), size, self.size)  # earlier inputs count only where h* is 0
         # Where few nodes differ, those may be the far ones, so the way that the others have to go caps the spread.
         self.spread = np.where(few_differ & has_way, np.minimum(self.spread, way), self.spread)
         self._weights = 1 / precision.units(self.spread[of_node], self.size[of_node], np.abs(last))

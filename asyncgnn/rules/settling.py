@@ -25,13 +25,15 @@ class Settling(ABC):
     """Watches an iteration. `residual` is zero in the parts in which a state is at rest."""
 
     _patience: int  # moves without progress, after which small ones are taken for rounding
+    _gain: float  # the share of its least move so far that a part must get below, for progress
     _leaps: bool  # whether a value that decays may fall to nothing in one move
 
     def __init__(self, of_node: Ints, residual: Callable[[Tensor], Tensor]) -> None:
         self._parts, self._residual = Components(of_node), residual
         self._peak, self._decays = np.zeros(1), np.full(1, self._leaps)  # for each value
         self._greatest, self._least, self._least_since_peak = np.zeros(1), np.full(1, np.inf), np.full(1, np.inf)
-        self.idle = 0  # the moves since an unsettled part made progress
+        self._idle = np.zeros(1, dtype=np.int64)  # for each part, the moves since it made progress
+        self.idle = 0  # the least of those among the parts that have not settled
 
     @abstractmethod
     def _has_stopped(self, h: Floats, move: Floats) -> Flags:
@@ -57,8 +59,9 @@ class Settling(ABC):
         zero = self._rests_at_zero(after, vanished)
         settled = zero | self._has_stopped(new, move)
         beside = NEGLIGIBLE * top.max(1, keepdims=True)  # the rounding error of the component's largest values
-        if self.idle > self._patience:
-            settled |= (vanished & (np.maximum(top, greatest_move) <= beside)) | self._only_rounds(new, move, top)
+        if (stuck := ~settled & (self._idle > self._patience)).any():
+            stray = vanished & (np.maximum(top, greatest_move) <= beside)
+            settled |= stuck & (stray | self._only_rounds(new, move, top))
         self._note_progress(greatest_move, settled)
         if not settled.all():
             return None
@@ -76,18 +79,19 @@ class Settling(ABC):
     def _note_progress(self, move: Floats, settled: Flags) -> None:
         """A move is progress if it is the least yet, or the least since moves fell far back from their greatest."""
         since_peak = np.where(move > self._greatest, np.inf, self._least_since_peak)
-        self._greatest = np.maximum(self._greatest, move)
-        progress = (move < self._least) | (move < np.minimum(since_peak, FALLEN_BACK * self._greatest))
-        self.idle = 0 if (progress & ~settled).any() else self.idle + 1
-        self._least, self._least_since_peak = (
-            np.where(settled, np.inf, np.minimum(least, move)) for least in (self._least, since_peak)
-        )
+        self._greatest, moved = np.maximum(self._greatest, move), move > 0
+        record = moved & (move < self._gain * self._least)
+        record_since_peak = moved & (move < np.minimum(self._gain * since_peak, FALLEN_BACK * self._greatest))
+        self._least = np.where(record, move, self._least)
+        self._least_since_peak = np.where(record_since_peak, move, since_peak)
+        self._idle = np.where(record | record_since_peak, 0, self._idle + moved)
+        self.idle = int(self._idle.min(where=~settled, initial=self._idle.max()))
 
 
 class NewtonSettling(Settling):
     """For Newton's method, whose next move is about the square of its last."""
 
-    _patience, _leaps = 3, True
+    _patience, _gain, _leaps = 2, 0.5, True
     SMALL = 1e-9
 
     def _has_stopped(self, h: Floats, move: Floats) -> Flags:
@@ -103,7 +107,7 @@ class NewtonSettling(Settling):
 class LockStepSettling(Settling):
     """For any rule in lock-step. The move of a small value counts too: it may be a seed, or be multiplied on its way."""
 
-    _patience, _leaps = 50, False
+    _patience, _gain, _leaps = 50, 1, False
     NOISE = 1e-12
 
     def __init__(self, of_node: Ints, residual: Callable[[Tensor], Tensor]) -> None:

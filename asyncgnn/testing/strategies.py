@@ -146,8 +146,8 @@ def models(draw: st.DrawFn, graph: Any, *, kinds: Sequence[str] = ("egnn", "ignn
     # Not `builds(Egnn, …)`: until pydantic has built a class, Hypothesis would take its other fields for required.
     architectures = {
         "egnn": st.builds(
-            lambda **keys: Egnn(**keys), width=widths, message=sizes.map(lambda hidden: (*hidden, 2)), update=sizes.map(lambda hidden: (*hidden, 1)),
-            beta=st.sampled_from([1, 0.1, 0.02]),
+            lambda **keys: Egnn(**keys), width=widths, message=sizes.map(lambda hidden: (*hidden, 2)),
+            update=sizes.map(lambda hidden: (*hidden, 1)), beta=st.sampled_from([1, 0.1, 0.02]),
         ),
         "ignn": st.builds(lambda **keys: Ignn(**keys), width=widths, kappa=factors),
         "eignn": st.builds(lambda **keys: Eignn(**keys), gamma=factors),
