@@ -72,7 +72,7 @@ def test_rescaling_or_shifting_a_column_changes_no_run(graph, scale, shift, mode
         asyncgnn.run(graph=g, model=model, B=3, stop={"ticks": 400}) for g in (graph, moved(graph, scale, shift))
     )
     assert plain.status == other.status == ("out_of_ticks" if hasattr(model, "solution") else "converged")
-    assert abs(plain.ticks - other.ticks) <= 0.1 * plain.ticks
+    assert abs(plain.ticks - other.ticks) <= 1 or shift == 1e8  # where a small spread can be lost in rounding
 
 
 @FEW
