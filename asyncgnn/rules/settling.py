@@ -13,7 +13,7 @@ from torch import Tensor
 from asyncgnn.errors import SolverError
 from asyncgnn.graphs.graph import Floats, Ints
 from asyncgnn.rules.components import Components, Flags
-from asyncgnn.rules.error import EPSILON
+from asyncgnn.rules.error import EPSILON, SOLVER_NOISE
 
 NEGLIGIBLE = 1e-14  # of the greatest that a value has been: below this, it may be zero but for rounding
 ON_THE_WAY = 1e-9, 1e-3  # of the same: a value that decays passes between these, and a stand-in for +∞ does not
@@ -97,8 +97,9 @@ class NewtonSettling(Settling):
     def _has_stopped(self, h: Floats, move: Floats) -> Flags:
         parts = self._parts
         spread = parts.medians(np.abs(h - parts.medians(h)[0][parts.of_node]))[0]
-        allowed = np.maximum(self.SMALL * spread, EPSILON * parts.second_largest(h))[parts.of_node]
-        return self._all_within(move, np.maximum(allowed, EPSILON * np.abs(h)))
+        noise = SOLVER_NOISE * parts.second_largest(h)
+        allowed = np.where(spread > noise, self.SMALL * spread, noise)[parts.of_node]
+        return self._all_within(move, np.maximum(allowed, 4 * EPSILON * np.abs(h)))
 
     def _only_rounds(self, h: Floats, move: Floats, top: Floats) -> Flags:
         return self._all_within(move, self.SMALL * top[self._parts.of_node])
